@@ -1,0 +1,97 @@
+package messenger
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// patterns maps message types to values. An exact type wins, then the most
+// specific pattern, then the one added first.
+type patterns[V any] struct {
+	exact map[string]*V
+	wild  []*pattern[V] // most specific first
+}
+
+type pattern[V any] struct {
+	text  string
+	words []string
+	value V
+}
+
+// at returns the place of a type or pattern, which it makes if need be.
+func (p *patterns[V]) at(text string) *V {
+	words := strings.Split(text, ".")
+	if text == "*" {
+		words = []string{"#"}
+	}
+	if count(words, "*")+count(words, "#") == 0 {
+		if p.exact == nil {
+			p.exact = map[string]*V{}
+		}
+		if p.exact[text] == nil {
+			p.exact[text] = new(V)
+		}
+		return p.exact[text]
+	}
+	for _, known := range p.wild {
+		if known.text == text {
+			return &known.value
+		}
+	}
+	added := &pattern[V]{text: text, words: words}
+	p.wild = append(p.wild, added)
+	slices.SortStableFunc(p.wild, func(a, b *pattern[V]) int { return bySpecificity(a.words, b.words) })
+	return &added.value
+}
+
+// match returns the value for a message type, or the zero value.
+func (p *patterns[V]) match(messageType string) (value V) {
+	if exact := p.exact[messageType]; exact != nil {
+		return *exact
+	}
+	words := strings.Split(messageType, ".")
+	for _, candidate := range p.wild {
+		if matches(candidate.words, words) {
+			return candidate.value
+		}
+	}
+	return value
+}
+
+// bySpecificity puts more literal words first, then fewer #, then more *.
+func bySpecificity(a, b []string) int {
+	literals := func(words []string) int { return len(words) - count(words, "*") - count(words, "#") }
+	return cmp.Or(literals(b)-literals(a), count(a, "#")-count(b, "#"), count(b, "*")-count(a, "*"))
+}
+
+func count(words []string, word string) (n int) {
+	for _, w := range words {
+		if w == word {
+			n++
+		}
+	}
+	return n
+}
+
+// matches backtracks only to the latest #, which keeps it from going exponential.
+func matches(pattern, words []string) bool {
+	p, w := 0, 0
+	hash, resume := -1, 0
+	for w < len(words) {
+		switch {
+		case p < len(pattern) && pattern[p] == "#":
+			hash, resume = p, w
+			p++
+		case p < len(pattern) && (pattern[p] == "*" || pattern[p] == words[w]):
+			p++
+			w++
+		case hash >= 0:
+			resume++
+			p, w = hash+1, resume
+		default:
+			return false
+		}
+	}
+	return count(pattern[p:], "#") == len(pattern[p:])
+}
