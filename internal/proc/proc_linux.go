@@ -1,0 +1,108 @@
+package proc
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+)
+
+// endPatience bounds the wait for a process that is stuck in the kernel. With
+// SIGKILL pending, it runs none of its own code again.
+const endPatience = 500 * time.Millisecond
+
+// Resident returns the resident bytes of this process and its descendants.
+// With children it reads every process on the host, which takes milliseconds.
+func Resident() (int64, error) {
+	self := os.Getpid()
+	alone := childless()
+	stats, err := list(func(pid int) bool { return pid == self || !alone })
+	if err != nil {
+		return 0, err
+	}
+	return residentTree(stats, self), nil
+}
+
+func childless() bool {
+	const peek = unix.WEXITED | unix.WNOHANG | unix.WNOWAIT
+	return errors.Is(unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), peek, nil), unix.ECHILD)
+}
+
+func residentTree(stats []procfs.ProcStat, root int) int64 {
+	var bytes int64
+	for _, stat := range stats {
+		switch root {
+		case stat.PID:
+			bytes += int64(stat.ResidentMemory())
+		case stat.PPID:
+			bytes += residentTree(stats, stat.PID)
+		}
+	}
+	return bytes
+}
+
+// SessionResident returns the resident bytes of each leader's whole session.
+func SessionResident(leaders []int) (map[int]int64, error) {
+	stats, err := members(leaders...)
+	bytes := make(map[int]int64, len(leaders))
+	for _, stat := range stats {
+		bytes[stat.Session] += int64(stat.ResidentMemory())
+	}
+	return bytes, err
+}
+
+// EndSession kills every process in the leader's session and waits until they
+// are dead. It looks again after each round, as one may have forked meanwhile.
+func EndSession(leader int) error {
+	deadline := time.Now().Add(endPatience)
+	for {
+		stats, err := members(leader)
+		if err != nil || len(stats) == 0 {
+			return err
+		}
+		for _, stat := range stats {
+			_ = unix.Kill(stat.PID, unix.SIGKILL) // a survivor shows in the next round
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("process %d (%s) outlives SIGKILL", stats[0].PID, stats[0].Comm)
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
+}
+
+// TermWithParent has the kernel send SIGTERM to the process started with attr
+// when the starting thread ends. The caller must stay locked to that thread.
+func TermWithParent(attr *syscall.SysProcAttr) {
+	attr.Pdeathsig = syscall.SIGTERM
+}
+
+func members(leaders ...int) ([]procfs.ProcStat, error) {
+	return list(func(pid int) bool {
+		session, err := unix.Getsid(pid)
+		return err == nil && slices.Contains(leaders, session)
+	})
+}
+
+// list reads the wanted processes that are alive.
+func list(wanted func(pid int) bool) ([]procfs.ProcStat, error) {
+	all, err := procfs.AllProcs()
+	if err != nil {
+		return nil, fmt.Errorf("list processes: %w", err)
+	}
+	var stats []procfs.ProcStat
+	for _, process := range all {
+		if !wanted(process.PID) {
+			continue
+		}
+		// An error means that it has just gone. A zombie with threads left still runs them.
+		if stat, err := process.Stat(); err == nil && (stat.State != "Z" || stat.NumThreads > 1) {
+			stats = append(stats, stat)
+		}
+	}
+	return stats, nil
+}

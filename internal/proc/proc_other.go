@@ -1,0 +1,32 @@
+//go:build !linux
+
+package proc
+
+import (
+	"errors"
+	"syscall"
+)
+
+// Resident returns the peak resident bytes of this process alone, in the unit
+// that macOS reports.
+func Resident() (int64, error) {
+	var usage syscall.Rusage
+	err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return usage.Maxrss, err
+}
+
+// SessionResident needs Linux.
+func SessionResident([]int) (map[int]int64, error) {
+	return nil, errors.ErrUnsupported
+}
+
+// EndSession kills the leader's process group.
+func EndSession(leader int) error {
+	if err := syscall.Kill(-leader, syscall.SIGKILL); !errors.Is(err, syscall.ESRCH) {
+		return err
+	}
+	return nil
+}
+
+// TermWithParent does nothing without Linux.
+func TermWithParent(*syscall.SysProcAttr) {}
