@@ -40,6 +40,27 @@ func TestPostgresKeepsCommitsThroughEitherStop(t *testing.T) {
 	equal(t, query(t, server.DSN(), "SELECT count(*) FROM orders"), "2")
 }
 
+func TestPromotedStandbyHasEveryCommit(t *testing.T) {
+	t.Parallel()
+	primary := testenv.NewPostgres(t, testenv.PostgresOptions{})
+	standby := testenv.NewStandby(t, primary)
+	proxy := testenv.NewProxy(t, primary.DSN())
+	execute(t, proxy.DSN(), "CREATE TABLE orders AS SELECT 1 AS id")
+
+	must(t, primary.Stop(testenv.Immediate))
+	must(t, standby.Promote())
+	proxy.Retarget(standby.Addr())
+
+	execute(t, proxy.DSN(), "INSERT INTO orders VALUES (2)")
+	equal(t, query(t, proxy.DSN(), "SELECT sum(id) FROM orders"), "3")
+}
+
+func TestPgBouncerSharesOneBackendBetweenClients(t *testing.T) {
+	t.Parallel()
+	dsn := testenv.NewPgBouncer(t, testenv.Database(t)).DSN()
+	equal(t, query(t, dsn, "SELECT pg_backend_pid()"), query(t, dsn, "SELECT pg_backend_pid()"))
+}
+
 func connect(t *testing.T, dsn string) *pgx.Conn {
 	t.Helper()
 	conn, err := pgx.Connect(t.Context(), dsn)
