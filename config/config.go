@@ -95,7 +95,7 @@ type Route struct {
 
 // Handler is a ready-made handler for one message type. Exactly one of Exec, Pipe, HTTP and Mail is set.
 type Handler struct {
-	Type string
+	Type string // or a pattern, as in a Route
 	Name string // unique within Type; defaults to the kind, numbered from the second on: exec, exec-2
 
 	Exec []string // a program and its arguments; shell: true has become /bin/sh -c SCRIPT

@@ -10,7 +10,10 @@ import (
 	"time"
 )
 
-const sqlitePrefix = "sqlite://"
+const (
+	sqlitePrefix  = "sqlite://"
+	maxTransports = 1000
+)
 
 // Prepare fills in the defaults, makes paths absolute and validates the result.
 // Its error has one line for each [Problem]. Calling it again changes nothing.
@@ -20,6 +23,13 @@ func (c *Config) Prepare() error {
 		return fmt.Errorf("find the config's folder: %w", err)
 	}
 	c.Dir = dir
+	c.FailureTransport = cmp.Or(c.FailureTransport, "failed")
+	if _, listed := c.Transport(c.FailureTransport); !listed {
+		c.Transports = append(c.Transports, Transport{Name: c.FailureTransport})
+	}
+	if len(c.Transports) > maxTransports { // the checks between transports grow with the square
+		return Problem{c.Path, c.lines["transports"], "transports", fmt.Sprintf("more than the limit of %d; use keys to keep messages apart", maxTransports)}
+	}
 	c.applyDefaults()
 	return c.validate()
 }
@@ -69,10 +79,6 @@ func (c *Config) absolute(path string) string {
 }
 
 func (c *Config) defaultTransports() {
-	c.FailureTransport = cmp.Or(c.FailureTransport, "failed")
-	if _, listed := c.Transport(c.FailureTransport); !listed {
-		c.Transports = append(c.Transports, Transport{Name: c.FailureTransport})
-	}
 	for i := range c.Transports {
 		t := &c.Transports[i]
 		t.QueueName = cmp.Or(t.QueueName, t.Name)
