@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/messenger/messenger/internal/proc"
 )
 
 // A Link is a worker's line to its supervisor. It lasts as long as the process.
@@ -75,8 +77,7 @@ func (l *Link) Retired() <-chan struct{} {
 	return l.retired
 }
 
-// Gone is closed when the supervisor has died. Nobody will then clean up after
-// this worker.
+// Gone is closed when the supervisor has died.
 func (l *Link) Gone() <-chan struct{} {
 	if l == nil {
 		return nil
@@ -112,6 +113,17 @@ func (l *Link) Note(note string) { l.say(func(r *report) { r.Note = note }) }
 
 // Exiting sets Exit.Reason, such as "reached limit 5000".
 func (l *Link) Exiting(reason string) { l.say(func(r *report) { r.Reason = reason }) }
+
+// Close is the worker's last call. If the supervisor is gone, it kills whatever
+// the worker's session still runs, as the supervisor would have.
+func (l *Link) Close() error {
+	select {
+	case <-l.Gone():
+		return proc.EndSession(os.Getpid())
+	default:
+		return nil
+	}
+}
 
 func (l *Link) say(change func(*report)) {
 	if l == nil {

@@ -38,7 +38,7 @@ func residentTree(stats []procfs.ProcStat, root int) int64 {
 	for _, stat := range stats {
 		switch root {
 		case stat.PID:
-			bytes += int64(stat.ResidentMemory())
+			bytes += ownResident(stat, stats)
 		case stat.PPID:
 			bytes += residentTree(stats, stat.PID)
 		}
@@ -51,17 +51,31 @@ func SessionResident(leaders []int) (map[int]int64, error) {
 	stats, err := members(leaders...)
 	bytes := make(map[int]int64, len(leaders))
 	for _, stat := range stats {
-		bytes[stat.Session] += int64(stat.ResidentMemory())
+		bytes[stat.Session] += ownResident(stat, stats)
 	}
 	return bytes, err
 }
 
-// EndSession kills every process in the leader's session and waits until they
-// are dead. It looks again after each round, as one may have forked meanwhile.
+// ownResident counts nothing for a process whose address space is the very size
+// of its parent's. Between fork and exec it shows the parent's memory, and a
+// worker that starts a command must not seem to double.
+func ownResident(stat procfs.ProcStat, family []procfs.ProcStat) int64 {
+	if slices.ContainsFunc(family, func(parent procfs.ProcStat) bool {
+		return parent.PID == stat.PPID && parent.VSize == stat.VSize
+	}) {
+		return 0
+	}
+	return int64(stat.ResidentMemory())
+}
+
+// EndSession kills every process in the leader's session, but for the caller,
+// and waits until they are dead. It looks again after each round, as one may
+// have forked meanwhile.
 func EndSession(leader int) error {
 	deadline := time.Now().Add(endPatience)
 	for {
 		stats, err := members(leader)
+		stats = slices.DeleteFunc(stats, func(stat procfs.ProcStat) bool { return stat.PID == os.Getpid() })
 		if err != nil || len(stats) == 0 {
 			return err
 		}

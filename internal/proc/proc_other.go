@@ -20,8 +20,11 @@ func SessionResident([]int) (map[int]int64, error) {
 	return nil, errors.ErrUnsupported
 }
 
-// EndSession kills the leader's process group.
+// EndSession kills the leader's process group, unless the caller is in it.
 func EndSession(leader int) error {
+	if leader == syscall.Getpgrp() {
+		return nil
+	}
 	if err := syscall.Kill(-leader, syscall.SIGKILL); !errors.Is(err, syscall.ESRCH) {
 		return err
 	}
