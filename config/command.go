@@ -1,6 +1,11 @@
 package config
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
+
+var noBreakSpaceInProgram = regexp.MustCompile(`^\S*\x{A0}`)
 
 // commands reads the commands of one section. What a command means depends on the
 // section's shell key, which may come after it, so they wait for finish.
@@ -33,7 +38,7 @@ func (c *commands) finish(section value) {
 		return
 	}
 	if c.shell && len(c.found) == 0 {
-		section.fail("shell: true has no command to run; remove it")
+		section.fail("shell: true has no command to run; add one, or remove shell")
 	}
 	for _, command := range c.found {
 		*command.dst = command.argv(c.shell)
@@ -55,6 +60,8 @@ func (v value) argv(shell bool) []string {
 	switch {
 	case len(argv) == 0 || strings.TrimSpace(argv[0]) == "":
 		v.fail("names no program; write a list such as [./brew.sh, --fast]")
+	case noBreakSpaceInProgram.MatchString(argv[0]):
+		v.fail("%s", noBreakSpaceProblem)
 	case shell && len(argv) > 1:
 		v.fail("shell: true takes one string; join the list, or remove shell")
 	case shell:

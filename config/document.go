@@ -17,8 +17,17 @@ const (
 	nodeSize        = 16 // what a node counts for, besides its text
 )
 
+// Text copied from a web page brings no-break spaces, which look right and which YAML takes for letters.
+const noBreakSpaceProblem = "has a no-break space (U+00A0); retype it as a plain space"
+
+var noBreakSpaceAsSyntax = regexp.MustCompile(`(?m)^[ -]*([\w."*]+:)?\x{A0}`)
+
 // parseDocument returns the file's one YAML document, or reports why it cannot and returns nil.
 func parseDocument(r *report, source string) *yaml.Node {
+	if at := noBreakSpaceAsSyntax.FindStringIndex(source); at != nil {
+		r.add(len(splitLines(source[:at[1]])), "", "%s", noBreakSpaceProblem)
+		return nil
+	}
 	var root *yaml.Node
 	decoder := yaml.NewDecoder(strings.NewReader(source))
 	for {
@@ -66,6 +75,8 @@ func reportSyntax(r *report, err error, source string) {
 		switch written := lines[line-1]; {
 		case strings.HasPrefix(strings.TrimLeft(written, " "), "\t"):
 			hint = "indent with spaces, not tabs"
+		case strings.HasPrefix(written, "```"):
+			hint = "remove the Markdown fence"
 		case unquotedSpecial.MatchString(written):
 			hint = `put text that starts with *, @ or % in quotes, as in "*"`
 		case strings.Contains(written, "${"):
