@@ -7,7 +7,7 @@
 // durable settings; SQLite runs with WAL and synchronous=FULL. Each run gets a
 // new database and its own processes, and starts after a checkpoint. It counts
 // only if the contender's table shows that every message was stored, or done.
-// Peers are tuned for throughput, and all poll at their default intervals.
+// Peers are tuned for throughput; for latency, all poll at their default intervals.
 //
 // To add a contender, implement [queue] and list it in [contenders].
 // To add a workload, script it with a [trial] and list it in [workloads].

@@ -69,6 +69,8 @@ async function consume({ concurrency, sleep: work, timed }) {
     localQueue: { size: localQueueSize },
     completeJobBatchDelay: 0,
     failJobBatchDelay: 0,
+    // Nothing announces that a key is free again, so a keyed drain would spend its time waiting for the next poll.
+    ...(timed ? {} : { pollInterval: 5 }),
   };
   await run({ connectionString, logger, noHandleSignals: true, taskList: { bench }, parsedCronItems: [], preset: { worker } });
 }
