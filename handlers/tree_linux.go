@@ -1,0 +1,75 @@
+package handlers
+
+import (
+	"slices"
+	"syscall"
+
+	"github.com/prometheus/procfs"
+)
+
+// processAttributes makes the process die with this one, even by SIGKILL.
+func processAttributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+}
+
+// A tree is a process and all that it started. A descendant that left the
+// process group is known by its parent or, once orphaned, by a mark in its environment.
+type tree struct {
+	root    int
+	mark    string
+	born    uint64         // when the root started; no member is older
+	members map[int]uint64 // start times by pid, which tell a member from a later owner of its pid
+}
+
+// newTree must be called before the root is reaped.
+func newTree(root int, mark string) *tree {
+	t := &tree{root: root, mark: mark, members: map[int]uint64{}}
+	if proc, err := procfs.NewProc(root); err == nil {
+		if stat, err := proc.Stat(); err == nil {
+			t.born = stat.Starttime
+			t.members[root] = stat.Starttime
+		}
+	}
+	return t
+}
+
+// signal sends a signal to each live member, and reports whether there was one.
+func (t *tree) signal(signal syscall.Signal) bool {
+	live := t.scan() // first, while parents still link their children to the root
+	inGroup := syscall.Kill(-t.root, signal) == nil
+	for _, stat := range live {
+		if stat.PGRP != t.root {
+			_ = syscall.Kill(stat.PID, signal) // it may just have ended
+		}
+	}
+	// With no /proc the group is all that we know of. With it, we can tell zombies apart.
+	return len(live) > 0 || inGroup && len(t.members) == 0
+}
+
+// scan finds the live members, and remembers them for when their parents are gone.
+func (t *tree) scan() (live []procfs.ProcStat) {
+	children := map[int][]procfs.ProcStat{}
+	procs, _ := procfs.AllProcs()
+	for _, proc := range procs {
+		switch stat, err := proc.Stat(); {
+		case err != nil, stat.Starttime < t.born, stat.State == "Z" && stat.NumThreads <= 1:
+		case t.owns(proc, stat):
+			live = append(live, stat)
+		default:
+			children[stat.PPID] = append(children[stat.PPID], stat)
+		}
+	}
+	for i := 0; i < len(live); i++ {
+		t.members[live[i].PID] = live[i].Starttime
+		live = append(live, children[live[i].PID]...)
+	}
+	return live
+}
+
+func (t *tree) owns(proc procfs.Proc, stat procfs.ProcStat) bool {
+	if born, known := t.members[stat.PID]; known && born == stat.Starttime || stat.PGRP == t.root {
+		return true
+	}
+	env, _ := proc.Environ() // unreadable for another user's process
+	return slices.Contains(env, t.mark)
+}
