@@ -71,6 +71,8 @@ type Worker struct {
 	Version string
 	Queues  []string // all that it will claim from; may be empty
 
+	// Supervisor marks a process that keeps workers alive, and claims nothing.
+	Supervisor bool
 	// Stoppable workers receive [StopRequested].
 	Stoppable bool
 	// Handles tells a store that shares a queue with other software which
@@ -84,6 +86,7 @@ type Worker struct {
 type Status struct {
 	Memory  int64 // resident bytes
 	Handled int64
+	Detail  string // a supervisor's account of its pools
 }
 
 // A Notice is news from the store for a worker.

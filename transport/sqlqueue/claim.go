@@ -1,0 +1,186 @@
+package sqlqueue
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/messenger/messenger/transport"
+	"github.com/messenger/messenger/transport/internal/sqldb"
+)
+
+// atOnce, as [transport.Claimed.Again], says that there may be more right now.
+const atOnce = time.Nanosecond
+
+// A claim is one call of [lease.Claim].
+type claim struct {
+	*lease
+	want   transport.Claim // what is still wanted
+	token  int64
+	tenure context.Context
+	result transport.Claimed
+}
+
+// A claimedRow is a delivery with what only the store needs to know.
+type claimedRow struct {
+	*transport.Delivery
+	position
+	hasTurn bool
+}
+
+func (l *lease) Claim(ctx context.Context, want transport.Claim) (transport.Claimed, error) {
+	tenure, err := l.readyToClaim(ctx)
+	if err != nil {
+		return transport.Claimed{}, err
+	}
+	c := &claim{lease: l, want: want, tenure: tenure}
+	for queues := want.Queues; len(queues) > 0 && c.want.Count > 0 && c.want.Bytes > 0; {
+		n := l.store.claimedTogether(queues)
+		exhausted, err := c.takeFrom(ctx, queues[:n])
+		if err != nil && len(c.result.Deliveries) == 0 {
+			return transport.Claimed{}, err
+		}
+		if err != nil || !exhausted {
+			break
+		}
+		queues = queues[n:]
+	}
+	l.held.Add(int64(len(c.result.Deliveries)))
+	return c.result, nil
+}
+
+func (l *lease) readyToClaim(ctx context.Context) (tenure context.Context, err error) {
+	if tenure = l.tenure.current(); tenure == nil || tenure.Err() != nil {
+		if err := l.renew(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return l.tenure.current(), l.voidUnanswered(ctx)
+}
+
+// claimedTogether returns how many of the first queues one statement can claim from.
+func (s *Store) claimedTogether(queues []string) int {
+	if s.IsSQLite() { // it has no LATERAL, and no round trip to save
+		return 1
+	}
+	if i := slices.IndexFunc(queues, s.limited); i >= 0 {
+		return max(i, 1)
+	}
+	return len(queues)
+}
+
+// takeFrom claims from queues, and reports whether they have nothing more that is due.
+func (c *claim) takeFrom(ctx context.Context, queues []string) (exhausted bool, err error) {
+	from, rescan := c.cursors.begin(queues)
+	var seen outlook
+	peek := []step{c.peek(queues, from, &seen)}
+	defer func() { c.claimAgainIn(seen.soonest()) }()
+
+	// Where a claim needs a lock that others wait for, see first if it is worth it.
+	if c.store.IsSQLite() || c.store.limited(queues[0]) {
+		if err := c.db.Read(ctx, peek...); err != nil {
+			return false, err
+		}
+		if peek = nil; !seen.due(queues[0]) {
+			c.claimAgainIn(c.cursors.end(queues, nil, true, seen, rescan))
+			return true, nil
+		}
+	}
+
+	c.token = c.lease.token.Add(1)
+	defer func() {
+		if err != nil {
+			c.unanswered.Store(c.token)
+		}
+	}()
+	rows, err := c.fetch(ctx, queues, func(a args, pick picker) (transaction, afterCommit []step) {
+		return slices.Concat(peek, []step{lockWorker.With(a)}, c.claimSteps(a, queues, from, pick)), nil
+	})
+	if err != nil {
+		return false, err
+	}
+	exhausted = len(rows) < c.want.Count && sizeOf(rows) < c.want.Bytes
+	if c.store.limited(queues[0]) && len(rows) > 0 {
+		c.claimAgainIn(atOnce) // to learn when the limit allows the next
+	}
+	c.claimAgainIn(c.cursors.end(queues, rows, exhausted, seen, rescan))
+
+	if rows, err = c.admit(ctx, queues, rows); err != nil {
+		return false, err
+	}
+	c.deliver(rows)
+	return exhausted, nil
+}
+
+func (c *claim) claimSteps(a args, queues []string, from []position, pick picker) []step {
+	a["count"], a["bytes"] = c.want.Count, c.want.Bytes
+	c.store.addQueueArgs(a, queues, from)
+	if c.store.limited(queues[0]) {
+		return c.limitedSteps(a, queues[0], pick)
+	}
+	return []step{pick(claimDue)}
+}
+
+// A picker makes a step of a statement that picks rows for the claim. Later
+// steps know them as @picked.
+type picker func(*statement) step
+
+// fetch runs a transaction that picks rows, and reads them after its commit, in
+// the order to start them. Bodies must not travel while locks are held: a
+// frozen worker would stop reading, and keep the locks past every timeout.
+func (c *claim) fetch(ctx context.Context, queues []string, plan func(args, picker) (transaction, afterCommit []step)) ([]claimedRow, error) {
+	var (
+		picked []int64
+		rows   []claimedRow
+		r      scanned
+	)
+	a, targets := args{"worker": c.worker.ID, "token": c.token, "picked": &picked}, r.targets()
+	steps, afterCommit := plan(a, func(s *statement) step { return s.With(a).Each(sqldb.Collect(&picked)) })
+	steps = append(steps, sqldb.Commit, fetchPicked.With(a).Each(func(row sqldb.Row) error {
+		err := row.Scan(targets...)
+		rows = append(rows, claimedRow{r.delivery(), position{r.availableAt, r.id}, r.turn == 0})
+		return err
+	}))
+	if err := c.db.Run(ctx, append(steps, afterCommit...)...); err != nil {
+		return nil, err
+	}
+	sortRows(rows, queues)
+	return rows, nil
+}
+
+func sortRows(rows []claimedRow, queues []string) {
+	slices.SortFunc(rows, func(a, b claimedRow) int {
+		if a.Queue != b.Queue {
+			return cmp.Compare(slices.Index(queues, a.Queue), slices.Index(queues, b.Queue))
+		}
+		return a.compare(b.position)
+	})
+}
+
+func (c *claim) deliver(rows []claimedRow) {
+	c.result.Deliveries = slices.Grow(c.result.Deliveries, len(rows))
+	for _, row := range rows {
+		row.Token = c.token
+		if row.Key != "" || c.store.options.Queues[row.Queue].MaxConcurrency > 0 {
+			row.Tenure = c.tenure
+		}
+		c.result.Deliveries = append(c.result.Deliveries, row.Delivery)
+	}
+	c.want.Count -= len(rows)
+	c.want.Ready = max(0, c.want.Ready-len(rows))
+	c.want.Bytes -= sizeOf(rows)
+}
+
+func (c *claim) claimAgainIn(d time.Duration) {
+	if d > 0 && (c.result.Again == 0 || d < c.result.Again) {
+		c.result.Again = d
+	}
+}
+
+func sizeOf(rows []claimedRow) (bytes int) {
+	for _, row := range rows {
+		bytes += len(row.Body)
+	}
+	return bytes
+}

@@ -1,0 +1,98 @@
+package sqlqueue
+
+import (
+	"strings"
+	"time"
+)
+
+// Conditions that several statements share. q is a row of [queueList].
+const (
+	// claimable is true of a row that can be claimed once it is due. Expired rows
+	// wait for upkeep, and a dead letter with a key runs only by being retried.
+	claimable = `token IS NULL AND (origin IS NULL OR message_key IS NULL)
+		AND CASE WHEN expires_at IS NOT NULL THEN expires_at > now()
+		         WHEN q.ttl > 0 THEN available_at > after(now(), -q.ttl) ELSE true END`
+
+	// notVoided is true until someone starts taking this claim's rows back.
+	notVoided = `EXISTS (SELECT 1 FROM messenger_workers WHERE id = @worker AND voided < @token)`
+	mayClaim  = `EXISTS (SELECT 1 FROM messenger_workers WHERE id = @worker AND voided < @token AND NOT stop)`
+
+	queueIsOpen = `NOT EXISTS (
+		SELECT 1 FROM messenger_queues WHERE queue_name = q.name AND (paused OR held_until > seconds(now())))`
+
+	queueList = `unnest(@queues::text[], @ttls::float8[], @from_at::float8[], @from_id::bigint[]) AS q(name, ttl, from_at, from_id)`
+	// pastCursor skips the dead index entries that PostgreSQL keeps until a vacuum.
+	pastCursor = `(available_at, id) > (to_timestamp(q.from_at), q.from_id)`
+
+	claimed = `worker = @worker, token = @token, delivered_at = now()`
+)
+
+func (s *Store) addQueueArgs(a args, queues []string, from []position) {
+	if from == nil {
+		from = make([]position, len(queues))
+	}
+	a["queues"] = queues
+	a["ttls"] = column(queues, func(queue *string) time.Duration { return s.options.Queues[*queue].TTL })
+	a["from_at"] = column(from, func(p *position) float64 { return p.at })
+	a["from_id"] = column(from, func(p *position) int64 { return p.id })
+	if s.IsSQLite() { // it has no dead entries to skip, and its JSON no infinity
+		a["from_at"] = make([]float64, len(queues))
+		a["queue"], a["ttl"] = queues[0], s.options.Queues[queues[0]].TTL
+	}
+}
+
+var claimDue = claiming("@count", "@count")
+
+// claiming takes due rows up to a count, which each dialect words for itself, and up to @bytes.
+//
+// On PostgreSQL the loop over the queues ends as soon as it has enough, so a
+// later queue is not touched while an earlier one has rows. ARRAY makes the
+// locking subquery run exactly once.
+func claiming(postgresCount, sqliteCount string) *statement {
+	const withinBytes = `sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size < @bytes::bigint AS fits`
+	return &statement{
+		Postgres: picking(`
+			UPDATE messenger_messages SET ` + claimed + `
+			WHERE ctid = ANY(ARRAY(
+				SELECT ctid FROM (
+					SELECT ctid, ` + withinBytes + ` FROM (
+						SELECT m.ctid, m.size FROM ` + queueList + `, LATERAL (
+							SELECT ctid, octet_length(body) AS size FROM messenger_messages
+							WHERE queue_name = q.name AND NOT parked AND ` + pastCursor + ` AND available_at <= now()
+							  AND ` + claimable + ` AND ` + queueIsOpen + `
+							ORDER BY available_at, id
+							FOR UPDATE SKIP LOCKED
+						) AS m
+						WHERE ` + mayClaim + `
+						LIMIT ` + postgresCount + `
+					) AS due
+				) AS sized WHERE fits))`),
+		SQLite: `
+			UPDATE messenger_messages SET ` + claimed + `
+			WHERE id IN (
+				SELECT id FROM (
+					SELECT id, ` + withinBytes + ` FROM (
+						SELECT id, octet_length(body) AS size FROM (SELECT @queue AS name, @ttl AS ttl) AS q, messenger_messages
+						WHERE queue_name = @queue AND NOT parked AND available_at <= now()
+						  AND ` + claimable + ` AND ` + queueIsOpen + ` AND ` + mayClaim + `
+						ORDER BY available_at, id
+						LIMIT ` + sqliteCount + `)
+				) WHERE fits)
+			RETURNING id`,
+	}
+}
+
+// picking leaves the ids of an update's rows on the PostgreSQL connection, and
+// returns nothing. They are read back within the same round trip, which no
+// pooler splits.
+func picking(update string) string {
+	return `WITH picked AS (` + update + ` RETURNING id)
+		SELECT 0 WHERE set_config('messenger.picked', ARRAY(SELECT id FROM picked)::text, false) IS NULL`
+}
+
+// onPicked is a statement about the rows that an earlier step picked.
+func onPicked(sql string) *statement {
+	return &statement{Postgres: strings.ReplaceAll(sql, "@picked", `current_setting('messenger.picked')::bigint[]`), SQLite: sql}
+}
+
+var fetchPicked = onPicked(`SELECT ` + messageColumns + ` FROM messenger_messages WHERE id = ANY(@picked) AND token = @token`)

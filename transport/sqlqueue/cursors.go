@@ -1,0 +1,113 @@
+package sqlqueue
+
+import (
+	"cmp"
+	"math"
+	"sync"
+	"time"
+)
+
+const (
+	// rescanShare bounds the time spent on scans from the top, to one part in this many.
+	rescanShare = 20
+	// lateCommits is how far, in seconds, a cursor that has caught up stays
+	// behind the clock, for rows whose transactions are still open.
+	lateCommits = 0.1
+)
+
+// A position is a place in a queue's order.
+type position struct {
+	at float64 // available_at, in seconds
+	id int64
+}
+
+var top = position{at: math.Inf(-1)}
+
+func (p position) compare(q position) int {
+	return cmp.Or(cmp.Compare(p.at, q.at), cmp.Compare(p.id, q.id))
+}
+
+// cursors remember where each queue's claims have got to. PostgreSQL keeps the
+// index entries of handled rows until a vacuum, and for as long as any old
+// snapshot is open, so a scan from the top slows down as work is done.
+//
+// A cursor is only a shortcut. Rows can appear behind it, so claims start from
+// the top as often as that is cheap, which as a rule is always.
+type cursors struct {
+	mu     sync.Mutex
+	queues map[string]*cursor
+}
+
+type cursor struct {
+	position
+	rewound    *position // during a claim, and so to be applied after it
+	nextRescan time.Time
+}
+
+func (cs *cursors) of(queue string) *cursor {
+	if cs.queues[queue] == nil {
+		if cs.queues == nil {
+			cs.queues = map[string]*cursor{}
+		}
+		cs.queues[queue] = &cursor{position: top}
+	}
+	return cs.queues[queue]
+}
+
+// begin returns where to claim from, and whether that is the top of every queue.
+func (cs *cursors) begin(queues []string) (from []position, rescan bool) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	now := time.Now()
+	for _, queue := range queues {
+		rescan = rescan || !now.Before(cs.of(queue).nextRescan)
+	}
+	for _, queue := range queues {
+		c := cs.of(queue)
+		if c.rewound != nil && c.rewound.compare(c.position) < 0 {
+			c.position = *c.rewound
+		}
+		if c.rewound = nil; rescan {
+			c.position = top
+		}
+		from = append(from, c.position)
+	}
+	return from, rescan
+}
+
+// end moves the cursors past a claim's rows. If the claim found the queues
+// exhausted without looking from the top, it returns when the next may.
+func (cs *cursors) end(queues []string, rows []claimedRow, exhausted bool, seen outlook, rescan bool) time.Duration {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	reached := exhausted || len(rows) > 0
+	for _, queue := range queues {
+		c := cs.of(queue)
+		if rescan {
+			c.nextRescan = time.Now().Add(seen.took * rescanShare)
+		}
+		switch {
+		case !reached:
+		case !exhausted && queue == rows[len(rows)-1].Queue:
+			c.position, reached = rows[len(rows)-1].position, false
+		case seen.heldBack[queue]: // its rows are still there
+		default:
+			c.position = position{at: seen.now - lateCommits}
+		}
+	}
+	if rescan || !exhausted {
+		return 0
+	}
+	return max(atOnce, time.Until(cs.of(queues[0]).nextRescan))
+}
+
+// rewind makes the next claim start no later than to.
+func (cs *cursors) rewind(queues []string, to position) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	for _, queue := range queues {
+		if c := cs.of(queue); c.rewound == nil || to.compare(*c.rewound) < 0 {
+			c.rewound = &to
+		}
+	}
+}

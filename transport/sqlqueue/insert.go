@@ -1,0 +1,148 @@
+package sqlqueue
+
+import (
+	"slices"
+	"time"
+
+	"github.com/messenger/messenger/transport"
+	"github.com/messenger/messenger/transport/internal/sqldb"
+)
+
+// The most that one INSERT takes, unless a single row is larger.
+const (
+	insertRows  = 2000
+	insertBytes = 8 << 20
+)
+
+const (
+	insertInto = `
+		INSERT INTO messenger_messages (queue_name, type, body, headers, message_key, key_mode, available_at, expires_at, ttl`
+	insertValues = `)
+		SELECT queue_name, type, body, headers, nullif(message_key, ''), nullif(key_mode, ''),
+		       greatest(after(now(), delay), to_timestamp(due_at)), after(now(), nullif(ttl, 0)), nullif(ttl, 0)`
+	fromOneRow = `
+		FROM (SELECT @queue::text AS queue_name, @type::text AS type, @body::text AS body, @headers::text AS headers,
+		             @key::text AS message_key, @mode::text AS key_mode,
+		             @delay::float8 AS delay, @due_at::float8 AS due_at, @ttl::float8 AS ttl) AS m`
+)
+
+var (
+	insertOne = &statement{SQL: insertInto + insertValues + fromOneRow + `
+		RETURNING id`}
+
+	insertMany = &statement{SQL: insertInto + insertValues + `
+		FROM unnest(@queue::text[], @type::text[], @body::text[], @headers::text[], @key::text[], @mode::text[],
+		            @delay::float8[], @due_at::float8[], @ttl::float8[])
+		     AS m(queue_name, type, body, headers, message_key, key_mode, delay, due_at, ttl)
+		RETURNING id`}
+
+	// insertUnique returns no row for a duplicate.
+	insertUnique = &statement{SQL: insertInto + insertValues + fromOneRow + `
+		WHERE true ON CONFLICT (queue_name, message_key, type) WHERE key_mode = 'unique' AND origin IS NULL DO NOTHING
+		RETURNING id`}
+
+	// insertMoved keeps the past of a message from another store.
+	insertMoved = &statement{SQL: insertInto + `, body_base64, origin, failures, handled, history, last_error` +
+		insertValues + `, @base64::bool, nullif(@origin::text, ''), @failures::bigint, @handled::text, @history::text, @error::text` +
+		fromOneRow + `
+		RETURNING id`}
+)
+
+// An insertion is the steps that store some rows in order, and then their ids.
+type insertion struct {
+	steps  []step
+	chunks []*chunk
+}
+
+type chunk struct {
+	size int
+	ids  []int64
+}
+
+// newInsertion uses one statement for many rows if the connection can take arrays.
+func newInsertion(rows []row, arrays bool) *insertion {
+	in := new(insertion)
+	for len(rows) > 0 {
+		c := &chunk{size: 1}
+		if arrays {
+			c.size = fitTogether(rows)
+		}
+		in.chunks = append(in.chunks, c)
+		in.steps = append(in.steps, insertStep(rows[:c.size]).Each(sqldb.Collect(&c.ids)))
+		rows = rows[c.size:]
+	}
+	return in
+}
+
+func (in *insertion) receipts() (receipts []transport.Receipt) {
+	for _, c := range in.chunks {
+		if len(c.ids) == 0 {
+			receipts = append(receipts, transport.Receipt{Duplicate: true})
+		}
+		slices.Sort(c.ids) // ids are given in order, but need not be returned so
+		receipts = slices.Grow(receipts, len(c.ids))
+		for _, id := range c.ids {
+			receipts = append(receipts, transport.Receipt{ID: formatID(id)})
+		}
+	}
+	return receipts
+}
+
+// plain rows can share a statement.
+func (r *row) plain() bool { return r.record == nil && r.mode != string(transport.Unique) }
+
+// fitTogether returns how many of the first rows one statement takes: at least one.
+func fitTogether(rows []row) int {
+	size := 0
+	for i := range rows {
+		size += len(rows[i].body) + len(rows[i].headers)
+		if i == insertRows || size > insertBytes || !rows[i].plain() {
+			return max(i, 1)
+		}
+	}
+	return len(rows)
+}
+
+func insertStep(rows []row) step {
+	if len(rows) > 1 {
+		return insertMany.With(args{
+			"queue":   column(rows, func(r *row) string { return r.queue }),
+			"type":    column(rows, func(r *row) string { return r.kind }),
+			"body":    column(rows, func(r *row) string { return r.body }),
+			"headers": column(rows, func(r *row) string { return r.headers }),
+			"key":     column(rows, func(r *row) string { return r.key }),
+			"mode":    column(rows, func(r *row) string { return r.mode }),
+			"delay":   column(rows, func(r *row) time.Duration { return r.delay }),
+			"due_at":  column(rows, func(r *row) float64 { return r.dueAt }),
+			"ttl":     column(rows, func(r *row) time.Duration { return r.ttl }),
+		})
+	}
+	r := &rows[0]
+	a := args{
+		"queue": r.queue, "type": r.kind, "body": r.body, "headers": r.headers, "key": r.key, "mode": r.mode,
+		"delay": r.delay, "due_at": r.dueAt, "ttl": r.ttl,
+	}
+	switch {
+	case r.plain():
+		return insertOne.With(a)
+	case r.record == nil:
+		return insertUnique.With(a)
+	}
+	a["base64"], a["origin"], a["failures"] = r.base64, r.record.Origin, r.record.Failures
+	a["handled"] = encodeHandled(r.record.Handled, nil)
+	a["history"], a["error"] = encodeHistory(r.record.History), lastError(r.record.History)
+	return insertMoved.With(a)
+}
+
+func lastError(history transport.History) string {
+	return transport.CleanText(history.Last().Error, 1<<10)
+}
+
+// column returns one field of each item, as an array argument.
+func column[Item, Field any](items []Item, field func(*Item) Field) []Field {
+	values := make([]Field, len(items))
+	for i := range items {
+		values[i] = field(&items[i])
+	}
+	return values
+}

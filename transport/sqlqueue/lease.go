@@ -1,0 +1,197 @@
+package sqlqueue
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/messenger/messenger/transport"
+	"github.com/messenger/messenger/transport/internal/sqldb"
+)
+
+const (
+	// ordersEvery is how often a worker looks for a stop or a cancel when no
+	// wake-up tells it to, and how often it retries a renewal.
+	ordersEvery = 500 * time.Millisecond
+	// leaveTimeout bounds a worker's goodbye. If it fails, the lease runs out instead.
+	leaveTimeout = 3 * time.Second
+)
+
+// A lease is one row of messenger_workers. Renewing that row keeps all of the
+// worker's messages, however many they are.
+type lease struct {
+	store  *Store
+	db     sqldb.DB // on connections that handlers cannot take
+	worker transport.Worker
+
+	token      atomic.Int64 // of the latest claim
+	unanswered atomic.Int64 // the token of a claim that failed, and may hold rows
+	held       atomic.Int64 // deliveries not yet settled
+	cursors    cursors
+
+	renewing chan struct{} // held while the row is renewed
+	tenure   tenure
+}
+
+// Lease implements [transport.Store].
+func (s *Store) Lease(worker transport.Worker) transport.Lease {
+	l := &lease{store: s, db: s.db.Reserved(), worker: worker, renewing: make(chan struct{}, 1)}
+	l.token.Store(1 + rand.Int64N(1<<62)) // far from any other lease's tokens
+	return l
+}
+
+func (l *lease) Keep(ctx context.Context, notify func(transport.Notice)) error {
+	var (
+		running   sync.WaitGroup
+		lookAgain = make(chan struct{}, 1)
+		renewed   = make(chan struct{}, 1)
+	)
+	ctx, stop := context.WithCancel(ctx)
+	if len(l.worker.Queues) > 0 {
+		running.Go(func() { l.listen(ctx, notify, lookAgain) })
+	}
+	running.Go(func() { l.followOrders(ctx, notify, lookAgain) })
+	running.Go(func() { l.reapAfterRenewals(ctx, renewed) })
+
+	err := l.renewSteadily(ctx, renewed)
+	stop()
+	running.Wait()
+	l.leave()
+	return err
+}
+
+// renewSteadily sits out any outage. Only a fault in the set-up ends it early.
+func (l *lease) renewSteadily(ctx context.Context, renewed chan<- struct{}) error {
+	for failing := false; ; {
+		err := l.renew(ctx)
+		pause := l.store.renewEvery()
+		if _, fatal := errors.AsType[*transport.SetupError](err); fatal {
+			return err
+		}
+		switch {
+		case ctx.Err() != nil:
+		case err == nil:
+			nudge(renewed)
+		case !failing:
+			l.store.log.Warn("cannot renew the lease; trying again", "error", err)
+		}
+		if failing = err != nil; failing {
+			pause = min(pause, ordersEvery)
+		}
+		if !sleep(ctx, pause) {
+			return nil
+		}
+	}
+}
+
+func (l *lease) listen(ctx context.Context, notify func(transport.Notice), lookAgain chan<- struct{}) {
+	l.store.db.Listen(ctx, channel, func(queue string) {
+		queues := []string{queue}
+		if queue == "" {
+			queues = l.worthWaking(ctx)
+			nudge(lookAgain)
+		}
+		for _, queue := range queues {
+			if slices.Contains(l.worker.Queues, queue) {
+				notify(transport.Notice{Kind: transport.Arrived, Queue: queue})
+			}
+		}
+	})
+}
+
+// worthWaking narrows down a wake-up that names no queue, as none on SQLite
+// does. Naming an earlier queue for nothing would hold up prefetched messages.
+func (l *lease) worthWaking(ctx context.Context) []string {
+	queues := l.worker.Queues
+	if len(queues) == 1 || !l.store.IsSQLite() {
+		return queues
+	}
+	var seen outlook
+	if l.store.read(ctx, l.peek(queues, nil, &seen)) != nil {
+		return queues
+	}
+	return slices.DeleteFunc(slices.Clone(queues), func(queue string) bool {
+		wait, waiting := seen.waits[queue]
+		return !waiting || wait > time.Minute
+	})
+}
+
+var (
+	readStop    = &statement{SQL: `SELECT stop FROM messenger_workers WHERE id = @worker`}
+	readCancels = &statement{SQL: `
+		SELECT message_id, coalesce((SELECT queue_name FROM messenger_messages WHERE id = message_id AND worker = @worker), '')
+		FROM messenger_cancels`}
+)
+
+// followOrders passes on what operators ask. Errors are left to the renewals to report.
+func (l *lease) followOrders(ctx context.Context, notify func(transport.Notice), lookAgain <-chan struct{}) {
+	const leastGap = 50 * time.Millisecond
+	for sleep(ctx, leastGap) {
+		select {
+		case <-lookAgain:
+		case <-time.After(ordersEvery - leastGap):
+		case <-ctx.Done():
+			return
+		}
+		_ = l.voidUnanswered(ctx)
+
+		var stop bool
+		a := args{"worker": l.worker.ID}
+		steps := []step{readStop.With(a).Into(&stop)}
+		if l.held.Load() > 0 {
+			steps = append(steps, readCancels.With(a).Each(func(row sqldb.Row) error {
+				cancel := transport.Notice{Kind: transport.CancelRequested}
+				var id int64
+				err := row.Scan(&id, &cancel.Queue)
+				if cancel.ID = formatID(id); err == nil && cancel.Queue != "" {
+					notify(cancel)
+				}
+				return err
+			}))
+		}
+		if l.tenure.begun() && l.db.Read(ctx, steps...) == nil && stop {
+			notify(transport.Notice{Kind: transport.StopRequested})
+		}
+	}
+}
+
+var deleteWorker = &statement{SQL: `DELETE FROM messenger_workers WHERE id = @worker`}
+
+func (l *lease) leave() {
+	defer l.tenure.end()
+	if l.store.database.Load() == nil {
+		return // it never got as far as registering
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
+	defer cancel()
+	var err error
+	if l.held.Load() == 0 && l.unanswered.Load() == 0 {
+		err = l.db.Run(ctx, deleteWorker.With(args{"worker": l.worker.ID}))
+	} else {
+		_, err = l.store.Release(ctx, l.worker.ID, "")
+	}
+	if err != nil {
+		l.store.log.Warn("cannot give up the lease; it will run out instead", "error", err)
+	}
+}
+
+func nudge(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
+// sleep reports whether ctx outlasted d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,94 @@
+package sqlqueue
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/messenger/messenger/transport/internal/sqldb"
+)
+
+// peekQueues gives each queue's first claimable row, due or not, and what holds
+// the queue back. The last column is the clock after the scan, which times it.
+var peekQueues = &statement{Postgres: peeking(pastCursor, "clock_timestamp()"), SQLite: peeking("true", "now()")}
+
+func peeking(cursor, clock string) string {
+	return `
+		SELECT q.name,
+		       (SELECT seconds(available_at) FROM messenger_messages
+		        WHERE queue_name = q.name AND NOT parked AND ` + cursor + ` AND ` + claimable + `
+		        ORDER BY available_at, id LIMIT 1),
+		       coalesce(paused, false), coalesce(held_until, 0), coalesce(refilled_at, 0),
+		       seconds(now()), seconds(` + clock + `)
+		FROM ` + queueList + ` LEFT JOIN messenger_queues ON queue_name = q.name`
+}
+
+// An outlook is what a peek saw.
+type outlook struct {
+	// waits says how long until each queue can give a message. It leaves out
+	// those that are empty or paused.
+	waits map[string]time.Duration
+	// heldBack marks the queues whose due rows wait for a pause or a limit to end.
+	heldBack map[string]bool
+
+	now  float64 // by the database's clock
+	took time.Duration
+}
+
+func (l *lease) peek(queues []string, from []position, seen *outlook) step {
+	a := args{}
+	l.store.addQueueArgs(a, queues, from)
+	seen.waits, seen.heldBack = map[string]time.Duration{}, map[string]bool{}
+	return peekQueues.With(a).Each(func(row sqldb.Row) error {
+		var (
+			queue                       string
+			first                       *float64
+			paused                      bool
+			heldUntil, refilledAt, done float64
+		)
+		err := row.Scan(&queue, &first, &paused, &heldUntil, &refilledAt, &seen.now, &done)
+		if seen.took = sqldb.Duration(done - seen.now); err != nil || first == nil {
+			return err
+		}
+		opens := max(*first, heldUntil, l.store.options.Queues[queue].Rate.nextStart(refilledAt))
+		if !paused {
+			seen.waits[queue] = sqldb.Duration(opens - seen.now)
+		}
+		seen.heldBack[queue] = *first <= seen.now && (paused || opens > seen.now || l.store.limited(queue))
+		return nil
+	})
+}
+
+func (o outlook) due(queue string) bool {
+	wait, waiting := o.waits[queue]
+	return waiting && wait <= 0
+}
+
+// soonest returns how long until the next queue falls due, or zero if none will.
+func (o outlook) soonest() (soonest time.Duration) {
+	for _, wait := range o.waits {
+		if wait > 0 && (soonest == 0 || wait < soonest) {
+			soonest = wait
+		}
+	}
+	return soonest
+}
+
+var queueIsBusy = &statement{SQL: `
+	SELECT (SELECT true FROM messenger_messages
+	        WHERE queue_name = q.name AND NOT parked AND available_at <= now()
+	          AND (token IS NOT NULL OR ` + claimable + `
+	               AND NOT EXISTS (SELECT 1 FROM messenger_queues WHERE queue_name = q.name AND paused))
+	        ORDER BY available_at LIMIT 1) IS NOT NULL
+	FROM ` + queueList}
+
+func (l *lease) Drained(ctx context.Context) (bool, error) {
+	if len(l.worker.Queues) == 0 {
+		return true, nil
+	}
+	var busy []bool
+	a := args{}
+	l.store.addQueueArgs(a, l.worker.Queues, nil)
+	err := l.store.read(ctx, queueIsBusy.With(a).Each(sqldb.Collect(&busy)))
+	return err == nil && !slices.Contains(busy, true), err
+}

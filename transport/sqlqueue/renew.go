@@ -1,0 +1,127 @@
+package sqlqueue
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/messenger/messenger/transport"
+)
+
+var (
+	stillRegistered = &statement{SQL: `SELECT voided < @gone FROM messenger_workers WHERE id = @worker FOR UPDATE`}
+
+	// renewWorker also registers, and revives a worker that was taken for dead.
+	// The claims that it made until then stay void.
+	renewWorker = &statement{SQL: `
+		INSERT INTO messenger_workers AS w (id, host, pid, pool, version, supervisor, queues, stoppable,
+		                                    voided, lease, started_at, renewed_at, memory, handled, detail)
+		VALUES (@worker, @host, @pid, @pool, @version, @supervisor, @queues, @stoppable,
+		        @token, @lease, now(), now(), @memory, @handled, @detail)
+		ON CONFLICT (id) DO UPDATE SET
+			renewed_at = excluded.renewed_at, memory = excluded.memory, handled = excluded.handled, detail = excluded.detail,
+			voided = CASE WHEN w.voided = @gone THEN excluded.voided ELSE w.voided END`}
+
+	// beat records since when anyone at all has been renewing without a gap.
+	// After an outage every lease looks expired, and this tells the two apart.
+	// It is shared, so that workers which live for less than a lease reap too.
+	beat = &statement{SQL: `
+		INSERT INTO messenger_heartbeat AS h (id, steady_since, beat_at) VALUES (1, now(), now())
+		ON CONFLICT (id) DO UPDATE SET
+			beat_at = excluded.beat_at,
+			steady_since = CASE WHEN h.beat_at < after(now(), -@gap::float8) THEN excluded.beat_at ELSE h.steady_since END`}
+)
+
+func (s *Store) renewEvery() time.Duration { return min(s.options.Lease/5, 2*time.Second) }
+
+func (l *lease) renew(ctx context.Context) error {
+	if err := l.store.Ready(ctx); err != nil {
+		return err
+	}
+	select {
+	case l.renewing <- struct{}{}:
+		defer func() { <-l.renewing }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if !l.store.IsSQLite() { // give up on a dead connection in time to try another
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, max(l.store.options.Lease/4, 2*time.Second))
+		defer cancel()
+	}
+
+	var registered bool
+	a, started := l.renewal(), time.Now()
+	if err := l.db.Run(ctx, stillRegistered.With(a).Into(&registered), renewWorker.With(a), beat.With(a)); err != nil {
+		return err
+	}
+	if !registered && l.tenure.begun() {
+		l.store.log.Warn("this worker was silent for too long, and its messages went to others; it carries on")
+		l.tenure.end()
+	}
+	if l.store.IsSQLite() {
+		// There is no network to be cut off by. While we wait for the write
+		// lock so do all who could reap us, and that counts as an outage.
+		l.tenure.extend(transport.MaxWait)
+	} else {
+		l.tenure.extend(l.store.options.Lease*7/10 - time.Since(started))
+	}
+	return nil
+}
+
+func (l *lease) renewal() args {
+	w := l.worker
+	var status transport.Status
+	if w.Status != nil {
+		status = w.Status()
+	}
+	queues, _ := json.Marshal(append([]string{}, w.Queues...)) // strings always encode
+	return args{
+		"worker": w.ID, "host": w.Host, "pid": w.PID, "pool": w.Pool, "version": w.Version,
+		"supervisor": w.Supervisor, "queues": string(queues), "stoppable": w.Stoppable,
+		"token": l.token.Load(), "gone": allTokens, "lease": l.store.options.Lease, "gap": l.store.renewEvery() * 5 / 2,
+		"memory": status.Memory, "handled": status.Handled, "detail": transport.CleanText(status.Detail, 1<<20),
+	}
+}
+
+var errTenureEnded = errors.New("the worker's lease may have run out")
+
+// A tenure is a stretch of time in which a worker is sure of its lease. It ends
+// early enough for handlers to stop before anyone else can get their messages.
+type tenure struct {
+	mu     sync.Mutex
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	timer  *time.Timer
+}
+
+// extend begins a new tenure if the last has ended.
+func (t *tenure) extend(d time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ctx == nil || !t.timer.Stop() {
+		t.ctx, t.cancel = context.WithCancelCause(context.Background())
+	}
+	cancel := t.cancel
+	t.timer = time.AfterFunc(d, func() { cancel(errTenureEnded) })
+}
+
+func (t *tenure) end() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ctx != nil {
+		t.timer.Stop()
+		t.cancel(errTenureEnded)
+	}
+}
+
+// current returns nil before the first renewal.
+func (t *tenure) current() context.Context {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.ctx
+}
+
+func (t *tenure) begun() bool { return t.current() != nil }
