@@ -42,7 +42,10 @@ func (b *Bus) Batching(messageType string) (size int, wait time.Duration) {
 
 // Batched reports whether the running handler is a batch handler, for middleware
 // that cannot wrap one.
-func (e *Envelope) Batched() bool { return e.running != nil && e.running.runBatch != nil }
+func (e *Envelope) Batched() bool {
+	c := e.running.Load()
+	return c != nil && c.handler.runBatch != nil
+}
 
 type batchKey struct{}
 

@@ -41,8 +41,7 @@ type Envelope struct {
 	// Received is set in an envelope that a worker took from a transport.
 	Received *Received
 
-	running  *handler
-	deadline atomic.Int64 // of the running handler, in Unix nanoseconds
+	running atomic.Pointer[call]
 }
 
 // Sent is one transport's copy of a message.
@@ -125,10 +124,10 @@ func (e *Envelope) Key() string {
 
 // Handler returns the name of the handler that is running, for middleware.
 func (e *Envelope) Handler() string {
-	if e.running == nil {
-		return ""
+	if c := e.running.Load(); c != nil {
+		return c.handler.Name
 	}
-	return e.running.Name
+	return ""
 }
 
 // Body returns the message as JSON. That of a received message is as it was stored.

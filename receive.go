@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/messenger/messenger/transport"
 )
@@ -15,7 +13,12 @@ import (
 // Open returns the envelope of a delivery, for [Bus.Receive]. Its message is a
 // [Raw] until a handler's type is known.
 func (t *Transport) Open(d *transport.Delivery) *Envelope {
-	e := &Envelope{Message: Raw{Type: d.Type, Body: d.Body}, Received: &Received{Transport: t, Delivery: d}}
+	both := &struct { // in one allocation
+		envelope Envelope
+		received Received
+	}{received: Received{Transport: t, Delivery: d}}
+	e := &both.envelope
+	e.Message, e.Received = Raw{Type: d.Type, Body: d.Body}, &both.received
 	if d.Key != "" {
 		e.Stamp(KeyStamp{Key: d.Key, Mode: d.KeyMode})
 	}
@@ -95,8 +98,8 @@ func (b *Bus) call(ctx context.Context, h *handler, e *Envelope, run HandlerFunc
 		run = middleware(run)
 	}
 
-	c := &call{Context: ctx, envelope: e}
-	if err := c.run(h, run); err != nil {
+	c := &call{Context: ctx, envelope: e, handler: h, earlier: e.Handled}
+	if err := c.run(run); err != nil {
 		return err
 	}
 	if err := c.dispatchHeld(ctx); err != nil {
@@ -110,95 +113,4 @@ func recoverInto(err *error) {
 	if value := recover(); value != nil {
 		*err = &PanicError{Value: fmt.Sprint(value), Stack: string(debug.Stack())}
 	}
-}
-
-// A call is one handler's run for one envelope, and that handler's context.
-type call struct {
-	context.Context
-	envelope *Envelope
-	result   any
-
-	mu    sync.Mutex
-	held  []func(context.Context) error // dispatches that wait for success
-	ended bool
-}
-
-type callKey struct{}
-
-func callFrom(ctx context.Context) *call {
-	c, _ := ctx.Value(callKey{}).(*call)
-	return c
-}
-
-func (c *call) Value(key any) any {
-	if key == (callKey{}) {
-		return c
-	}
-	return c.Context.Value(key)
-}
-
-func (c *call) run(h *handler, run HandlerFunc) error {
-	e := c.envelope
-	e.running = h
-	defer c.end()
-
-	timeout := h.timeoutFor(e)
-	if timeout <= 0 {
-		return run(c, e)
-	}
-	deadline := time.Now().Add(timeout)
-	e.deadline.Store(deadline.UnixNano())
-	ctx, cancel := context.WithDeadlineCause(c, deadline, ErrTimeout)
-	defer cancel()
-
-	err := run(ctx, e)
-	if err != nil && errors.Is(context.Cause(ctx), ErrTimeout) {
-		return fmt.Errorf("%w after %s: %w", ErrTimeout, timeout, err)
-	}
-	return err
-}
-
-func (h *handler) timeoutFor(e *Envelope) time.Duration {
-	if h.Timeout == 0 && e.Received != nil {
-		return e.Received.Transport.Timeout
-	}
-	return h.Timeout
-}
-
-// Deadline returns when the running handler times out. It may be called from
-// any goroutine, as a consumer does to find a handler that ignores its timeout.
-func (e *Envelope) Deadline() (deadline time.Time, ok bool) {
-	nanos := e.deadline.Load()
-	return time.Unix(0, nanos), nanos != 0
-}
-
-func (c *call) end() {
-	c.envelope.running = nil
-	c.envelope.deadline.Store(0)
-	c.stopHolding()
-}
-
-func (c *call) stopHolding() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.ended = true
-}
-
-// hold keeps a dispatch for the handler's success, unless it has already returned.
-func (c *call) hold(dispatch func(context.Context) error) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.ended {
-		c.held = append(c.held, dispatch)
-	}
-	return !c.ended
-}
-
-func (c *call) dispatchHeld(ctx context.Context) error {
-	for _, dispatch := range c.held {
-		if err := dispatch(ctx); err != nil {
-			return fmt.Errorf("after the handler: %w", err)
-		}
-	}
-	return nil
 }
