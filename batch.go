@@ -100,7 +100,7 @@ func runBatch(ctx context.Context, h *handler, batch []*Envelope) (errs []error)
 	if len(batch) == 0 {
 		return nil
 	}
-	if deadline, ok := batch[len(batch)-1].Deadline(); ok {
+	if deadline := latestDeadline(batch); !deadline.IsZero() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadlineCause(ctx, deadline, ErrTimeout)
 		defer cancel()
@@ -122,4 +122,14 @@ func runBatch(ctx context.Context, h *handler, batch []*Envelope) (errs []error)
 		shared = c.dispatchHeld(ctx)
 	}
 	return errs
+}
+
+// latestDeadline is when all of a batch have timed out, and zero if they never do.
+func latestDeadline(batch []*Envelope) (latest time.Time) {
+	for _, e := range batch {
+		if deadline, _ := e.Deadline(); deadline.After(latest) {
+			latest = deadline
+		}
+	}
+	return latest
 }

@@ -29,8 +29,13 @@ func DispatchAll[M Message](ctx context.Context, b *Bus, messages []M, stamps ..
 
 // Check reports why Dispatch would refuse the envelope, without dispatching it.
 func (b *Bus) Check(envelope *Envelope) error {
+	if envelope.Message == nil {
+		return errNilMessage
+	}
 	return new(plan).add(b, envelope, nil)
 }
+
+var errNilMessage = errors.New("the message is nil")
 
 // A RefusedError is a message that cannot be dispatched as it is. Nothing was sent.
 type RefusedError struct {
@@ -44,7 +49,7 @@ func (e *RefusedError) Unwrap() error { return e.Err }
 
 func (b *Bus) dispatch(ctx context.Context, envelopes []*Envelope) error {
 	if i := slices.IndexFunc(envelopes, func(e *Envelope) bool { return e.Message == nil }); i >= 0 {
-		return &RefusedError{Index: i, Err: errors.New("the message is nil")}
+		return &RefusedError{Index: i, Err: errNilMessage}
 	}
 	next := b.deliver
 	for _, middleware := range slices.Backward(b.dispatchMiddleware) {

@@ -77,7 +77,7 @@ func HandleWithResult[M Message, R any](b *Bus, handle func(context.Context, M) 
 	h := typed[M]()
 	h.run = func(ctx context.Context, e *Envelope) error {
 		result, err := handle(ctx, e.Message.(M))
-		callFrom(ctx).result = result
+		e.running.Load().result = result
 		return err
 	}
 	b.register(h, reflect.ValueOf(handle), options)

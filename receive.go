@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"runtime/debug"
 	"slices"
 
@@ -100,13 +101,22 @@ func (b *Bus) call(ctx context.Context, h *handler, e *Envelope, run HandlerFunc
 
 	c := &call{Context: ctx, envelope: e, handler: h, earlier: e.Handled}
 	if err := c.run(run); err != nil {
-		return err
+		return usable(err)
 	}
 	if err := c.dispatchHeld(ctx); err != nil {
 		return err
 	}
 	e.Handled = append(e.Handled, Handled{Handler: h.Name, result: c.result})
 	return nil
+}
+
+// usable replaces a nil pointer in an error, whose methods would panic outside
+// the handler and take the worker down.
+func usable(err error) error {
+	if value := reflect.ValueOf(err); value.Kind() == reflect.Pointer && value.IsNil() {
+		return fmt.Errorf("the handler returned a nil %T, which is not a nil error: return a plain nil for success", err)
+	}
+	return err
 }
 
 func recoverInto(err *error) {

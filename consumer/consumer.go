@@ -37,6 +37,9 @@ func Run(ctx context.Context, bus *messenger.Bus, options Options) (Result, erro
 	if err != nil {
 		return Result{}, err
 	}
+	if ctx.Err() != nil {
+		return Result{Reason: Interrupted}, nil
+	}
 	c.reportStart()
 	dismiss := c.startGoroutines()
 	c.watch(ctx)

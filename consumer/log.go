@@ -90,7 +90,7 @@ func describe(event *messenger.Event) []slog.Attr {
 		attrs = append(attrs, slog.Duration("retry_in", event.Delay.Round(time.Millisecond)))
 	}
 	if event.Kind == messenger.MessageFailed || event.Kind == messenger.MessageDead {
-		attrs = append(attrs, slog.String("error", transport.CleanText(fmt.Sprint(event.Err), maxLoggedError)))
+		attrs = append(attrs, slog.String("error", transport.CleanText(event.Err.Error(), maxLoggedError)))
 	}
 	if panicked, ok := errors.AsType[*messenger.PanicError](event.Err); ok {
 		attrs = append(attrs, slog.String("stack", panicked.Stack))

@@ -139,8 +139,7 @@ func (o *outcome) die(failureQueue string) {
 }
 
 func (end ending) attempt() transport.Attempt {
-	// Sprint survives an Error method that panics, as that of a nil pointer does.
-	attempt := transport.Attempt{At: end.at, Host: end.host, Error: fmt.Sprint(end.err)}
+	attempt := transport.Attempt{At: end.at, Host: end.host, Error: end.err.Error()}
 	if panicked, ok := errors.AsType[*messenger.PanicError](end.err); ok {
 		attempt.Stack = panicked.Stack
 	}
