@@ -17,8 +17,9 @@ const (
 	// unclaimed ends a row's claim.
 	unclaimed = `worker = NULL, token = NULL, delivered_at = NULL`
 	// expired is true of a worker that has been silent for a lease in which others got through.
-	expired = `renewed_at < after(now(), -lease)
-		AND (SELECT steady_since FROM messenger_heartbeat WHERE id = 1) < after(now(), -lease)`
+	// It goes by the last beat, not the clock: a reaper may itself have waited out an outage.
+	expired = `EXISTS (SELECT 1 FROM messenger_heartbeat AS h
+		WHERE h.id = 1 AND greatest(renewed_at, h.steady_since) < after(h.beat_at, -lease))`
 )
 
 var (
