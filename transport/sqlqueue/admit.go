@@ -19,9 +19,11 @@ const giveTurns = `
 var (
 	admitHeads = &statement{Postgres: picking(giveTurns), SQLite: giveTurns + ` RETURNING id`}
 
+	// parkOthers hands back all the rows of a voided claim: its worker may have
+	// come back to life, and then no reaper will.
 	parkOthers = &statement{SQL: `
-		UPDATE messenger_messages SET parked = true, ` + unclaimed + `
-		WHERE ` + stillHeld + ` AND turn = 1 AND ` + notVoided}
+		UPDATE messenger_messages SET parked = ` + notVoided + `, ` + unclaimed + `
+		WHERE ` + stillHeld + ` AND (turn = 1 OR NOT ` + notVoided + `)`}
 
 	// parkAhead parks the blocked rows among a queue's next thousand. A latest
 	// row is left to its own admission, where it supersedes what blocks it.

@@ -3,6 +3,7 @@ package sqlqueue
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 
 // atOnce, as [transport.Claimed.Again], says that there may be more right now.
 const atOnce = time.Nanosecond
+
+var errLeft = errors.New("the lease has been given up")
 
 // A claim is one call of [lease.Claim].
 type claim struct {
@@ -30,6 +33,11 @@ type claimedRow struct {
 }
 
 func (l *lease) Claim(ctx context.Context, want transport.Claim) (transport.Claimed, error) {
+	l.held.Add(1)
+	defer l.held.Add(-1)
+	if l.left.Load() { // nobody would look for its rows
+		return transport.Claimed{}, errLeft
+	}
 	tenure, err := l.readyToClaim(ctx)
 	if err != nil {
 		return transport.Claimed{}, err

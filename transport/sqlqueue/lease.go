@@ -30,7 +30,8 @@ type lease struct {
 
 	token      atomic.Int64 // of the latest claim
 	unanswered atomic.Int64 // the token of a claim that failed, and may hold rows
-	held       atomic.Int64 // deliveries not yet settled
+	held       atomic.Int64 // no fewer than the deliveries not yet settled, plus any claim under way
+	left       atomic.Bool
 	cursors    cursors
 
 	renewing chan struct{} // held while the row is renewed
@@ -166,6 +167,7 @@ func (l *lease) leave() {
 	if l.store.database.Load() == nil {
 		return // it never got as far as registering
 	}
+	l.left.Store(true)
 	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
 	var err error

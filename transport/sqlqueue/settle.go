@@ -86,7 +86,7 @@ func (l *lease) settle(ctx context.Context, settlements []transport.Settlement) 
 			}
 		}
 	}
-	l.held.Add(-int64(len(settlements)))
+	l.held.Add(-int64(len(applied))) // a repeated settlement must not count twice
 	return result, nil
 }
 
