@@ -45,15 +45,12 @@ func (l *lease) Settle(ctx context.Context, settlements []transport.Settlement) 
 	}
 	// One bad row must not fail the rest.
 	if half := len(settlements) / 2; half > 0 {
-		first, err := l.Settle(ctx, settlements[:half])
-		if err != nil {
-			return first, err
-		}
-		second, err := l.Settle(ctx, settlements[half:])
+		first, firstErr := l.Settle(ctx, settlements[:half])
+		second, secondErr := l.Settle(ctx, settlements[half:])
 		return transport.Settled{
 			Refused:    append(first.Refused, second.Refused...),
 			Superseded: append(first.Superseded, second.Superseded...),
-		}, err
+		}, cmp.Or(firstErr, secondErr)
 	}
 	bad := settlements[0]
 	attempt := bad.Record.History.Last()
@@ -98,13 +95,10 @@ func (s *Store) settleSteps(settlements []transport.Settlement, applied func(sql
 	var (
 		groups      = map[group][]int64{}
 		rescheduled []transport.Settlement
-		holds       = map[string]time.Duration{}
 	)
+	steps = holdSteps(settlements)
 	for _, st := range settlements {
 		d := st.Delivery
-		if st.Hold > 0 {
-			holds[d.Queue] = max(holds[d.Queue], st.Hold)
-		}
 		if st.Action == transport.Retry || st.Action == transport.Dead {
 			rescheduled = append(rescheduled, st)
 			continue
@@ -129,8 +123,21 @@ func (s *Store) settleSteps(settlements []transport.Settlement, applied func(sql
 	if len(rescheduled) > 0 {
 		steps = append(steps, rescheduleStep(rescheduled).Each(applied))
 	}
+	return steps
+}
+
+// holdSteps come before any row is locked, and wait for claims under a limit.
+// Those lock their rows first and the queue's last, so the two could deadlock.
+func holdSteps(settlements []transport.Settlement) (steps []step) {
+	holds := map[string]time.Duration{}
+	for _, s := range settlements {
+		if queue := s.Delivery.Queue; s.Hold > 0 {
+			holds[queue] = max(holds[queue], s.Hold)
+		}
+	}
 	for _, queue := range slices.Sorted(maps.Keys(holds)) {
-		steps = append(steps, holdQueue.With(args{"queue": queue, "hold": holds[queue]}))
+		a := args{"queue": queue, "hold": holds[queue]}
+		steps = append(steps, lockLimits.With(a), holdQueue.With(a))
 	}
 	return steps
 }
