@@ -17,13 +17,17 @@ import (
 // versionTable is our own, so that an application's goose table is left alone.
 const versionTable = "messenger_migrations"
 
+// tableNamed reads from the statement's snapshot. to_regclass does not, and could
+// find a table whose columns the same statement cannot yet see.
+const tableNamed = `FROM pg_class WHERE relnamespace = to_regnamespace(@schema::text) AND relname = `
+
 var (
 	inspectTables = &statement{
 		Postgres: `
 			SELECT current_database(), messages IS NOT NULL,
 			       EXISTS (SELECT FROM pg_attribute WHERE attrelid = messages AND attname = 'lone_crashes'),
-			       to_regclass(@schema::text || '.' || 'messenger_migrations') IS NOT NULL
-			FROM to_regclass(@schema::text || '.' || 'messenger_messages') AS messages`,
+			       EXISTS (SELECT ` + tableNamed + `'messenger_migrations')
+			FROM (SELECT (SELECT oid ` + tableNamed + `'messenger_messages') AS messages) AS found`,
 		SQLite: `
 			SELECT 'main', EXISTS (SELECT 1 FROM pragma_table_info('messenger_messages')),
 			       EXISTS (SELECT 1 FROM pragma_table_info('messenger_messages') WHERE name = 'lone_crashes'),
@@ -85,14 +89,15 @@ func (s *Store) setUp(ctx context.Context, migrate bool) (applied int, err error
 // inspect only reads, so that a current schema gets no DDL.
 func (s *Store) inspect(ctx context.Context, read func(context.Context, ...step) error) (found tables, err error) {
 	var ours, versioned bool
-	err = read(ctx, inspectTables.With(args{"schema": s.db.Schema()}).Into(&found.database, &found.exist, &ours, &versioned))
+	look := inspectTables.With(args{"schema": s.db.Schema()}).Into(&found.database, &found.exist, &ours, &versioned)
+	err = read(ctx, look)
 	switch {
 	case err != nil:
 	case found.exist && !ours:
 		err = s.setupError("has a table messenger_messages that we did not create, and will not alter: " +
 			"give ours another `schema:` or database, and reach Symfony's through a doctrine:// transport")
-	case versioned:
-		err = read(ctx, schemaVersion.With(nil).Into(&found.version))
+	case versioned: // and look again, as another process may just have migrated
+		err = read(ctx, schemaVersion.With(nil).Into(&found.version), look)
 	}
 	return found, err
 }
