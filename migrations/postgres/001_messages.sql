@@ -17,8 +17,8 @@ CREATE TABLE messenger_messages (
     token        bigint,
 
     failures     bigint NOT NULL DEFAULT 0,
-    crashes      integer NOT NULL DEFAULT 0,
-    lone_crashes integer NOT NULL DEFAULT 0,
+    crashes      bigint NOT NULL DEFAULT 0,
+    lone_crashes bigint NOT NULL DEFAULT 0,
 
     turn         smallint NOT NULL DEFAULT 1,       -- 0 once it is this row's turn with its key
     parked       boolean NOT NULL DEFAULT false,    -- waiting for its key, out of the way of claims

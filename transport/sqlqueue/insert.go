@@ -24,6 +24,10 @@ const (
 		FROM (SELECT @queue::text AS queue_name, @type::text AS type, @body::text AS body, @headers::text AS headers,
 		             @key::text AS message_key, @mode::text AS key_mode,
 		             @delay::float8 AS delay, @due_at::float8 AS due_at, @ttl::float8 AS ttl) AS m`
+	// unlessDuplicate returns no row if a unique key is taken.
+	unlessDuplicate = `
+		WHERE true ON CONFLICT (queue_name, message_key, type) WHERE key_mode = 'unique' AND origin IS NULL DO NOTHING
+		RETURNING id`
 )
 
 var (
@@ -36,16 +40,12 @@ var (
 		     AS m(queue_name, type, body, headers, message_key, key_mode, delay, due_at, ttl)
 		RETURNING id`}
 
-	// insertUnique returns no row for a duplicate.
-	insertUnique = &statement{SQL: insertInto + insertValues + fromOneRow + `
-		WHERE true ON CONFLICT (queue_name, message_key, type) WHERE key_mode = 'unique' AND origin IS NULL DO NOTHING
-		RETURNING id`}
+	insertUnique = &statement{SQL: insertInto + insertValues + fromOneRow + unlessDuplicate}
 
 	// insertMoved keeps the past of a message from another store.
 	insertMoved = &statement{SQL: insertInto + `, body_base64, origin, failures, handled, history, last_error` +
 		insertValues + `, @base64::bool, nullif(@origin::text, ''), @failures::bigint, @handled::text, @history::text, @error::text` +
-		fromOneRow + `
-		RETURNING id`}
+		fromOneRow + unlessDuplicate}
 )
 
 // An insertion is the steps that store some rows in order, and then their ids.

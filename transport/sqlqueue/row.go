@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,7 +44,8 @@ func rowsOf(messages []transport.Message) ([]row, error) {
 		}
 		if m.Origin != "" || m.Failures > 0 || len(m.Handled) > 0 || len(m.History) > 0 {
 			record := m.Record
-			r.record, r.kind = &record, transport.CleanText(m.Type, transport.MaxName)
+			record.Origin = cleanName(record.Origin)
+			r.record, r.kind, r.key = &record, cleanName(m.Type), cleanName(m.Key)
 			if r.base64 = !transport.IsText(m.Body); r.base64 {
 				r.body = base64.StdEncoding.EncodeToString(m.Body)
 			}
@@ -53,9 +55,14 @@ func rowsOf(messages []transport.Message) ([]row, error) {
 	return rows, nil
 }
 
+// cleanName makes a name from another store fit its column, which counts characters.
+func cleanName(name string) string {
+	return fmt.Sprintf("%.*s", transport.MaxName, transport.CleanText(name, math.MaxInt))
+}
+
 // messageColumns are those that [scanned.targets] reads.
 const messageColumns = `id, queue_name, type, body, body_base64, headers,
-	coalesce(message_key, ''), coalesce(key_mode, ''), turn, seconds(created_at), seconds(available_at),
+	coalesce(message_key, ''), coalesce(key_mode, ''), turn, coalesce(seconds(created_at), 0), seconds(available_at),
 	failures, crashes, lone_crashes, coalesce(origin, ''), handled, history`
 
 // scanned is a row as it is read.
