@@ -28,17 +28,10 @@ type sender struct {
 }
 
 func (g *groupCommit) send(ctx context.Context, rows []row) ([]transport.Receipt, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
 	s := g.join(rows)
 	if s == nil {
 		defer g.handOver()
-		receipts, err := g.insert(ctx, rows)
-		if err != nil && ctx.Err() != nil {
-			err = mayExist(ctx)
-		}
-		return receipts, err
+		return g.alone(ctx, rows)
 	}
 	select {
 	case <-s.done:
@@ -49,6 +42,15 @@ func (g *groupCommit) send(ctx context.Context, rows []row) ([]transport.Receipt
 		}
 		return nil, mayExist(ctx)
 	}
+}
+
+// alone inserts rows in a commit of their own, which their sender can cancel.
+func (g *groupCommit) alone(ctx context.Context, rows []row) ([]transport.Receipt, error) {
+	receipts, err := g.insert(ctx, rows)
+	if err != nil && ctx.Err() != nil {
+		err = mayExist(ctx)
+	}
+	return receipts, err
 }
 
 func mayExist(ctx context.Context) error {

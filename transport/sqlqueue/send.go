@@ -13,9 +13,12 @@ func (s *Store) Send(ctx context.Context, messages []transport.Message) ([]trans
 	if err != nil || len(rows) == 0 {
 		return nil, err
 	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	// A unique row can wait for another transaction, and must not hold up others.
 	if fitTogether(rows) < len(rows) || !rows[0].plain() {
-		return s.insert(ctx, rows)
+		return s.group.alone(ctx, rows)
 	}
 	return s.group.send(ctx, rows)
 }
