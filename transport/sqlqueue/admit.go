@@ -33,7 +33,7 @@ var (
 			SELECT candidate FROM (
 				SELECT id AS candidate, queue_name AS queue, message_key AS name, key_mode AS mode FROM messenger_messages
 				WHERE queue_name = @queue AND NOT parked AND available_at >= to_timestamp(@from_at) AND available_at <= now()
-				  AND token IS NULL
+				  AND token IS NULL AND origin IS NULL
 				ORDER BY available_at, id LIMIT 1000
 			) AS k
 			WHERE name IS NOT NULL AND mode IS DISTINCT FROM 'latest' AND candidate <> (` + headOfKey + `)))
@@ -87,9 +87,10 @@ func (c *claim) admit(ctx context.Context, queues []string, rows []claimedRow) (
 	sortRows(rows, queues)
 
 	if len(rows) < claimed {
+		c.refund(ctx, queues[0], claimed-len(rows))
 		c.claimAgainIn(atOnce)
 	}
-	if len(rows) == 0 && claimed == c.want.Count {
+	if len(rows) == 0 && (claimed == c.want.Count || c.store.limited(queues[0])) {
 		c.parkAhead(ctx, last)
 	}
 	return rows, nil
@@ -102,6 +103,7 @@ func (c *claim) parkAhead(ctx context.Context, from claimedRow) {
 	for i := range buckets {
 		buckets[i] = int32(i)
 	}
-	a := args{"buckets": buckets, "queue": from.Queue, "from_at": from.at}
+	const margin = 0.001 // on SQLite, a time without a fraction sorts before the same time with one
+	a := args{"buckets": buckets, "queue": from.Queue, "from_at": from.at - margin}
 	_ = c.db.Run(ctx, lockKeys.With(a), parkAhead.With(a)) // claims get there too, only later
 }

@@ -19,10 +19,11 @@ var errLeft = errors.New("the lease has been given up")
 // A claim is one call of [lease.Claim].
 type claim struct {
 	*lease
-	want   transport.Claim // what is still wanted
-	token  int64
-	tenure context.Context
-	result transport.Claimed
+	want    transport.Claim // what is still wanted
+	token   int64
+	tenure  context.Context
+	charged float64 // where the claim left its queue's rate limit
+	result  transport.Claimed
 }
 
 // A claimedRow is a delivery with what only the store needs to know.

@@ -10,6 +10,8 @@ import (
 const (
 	// rescanShare bounds the time spent on scans from the top, to one part in this many.
 	rescanShare = 20
+	// rescanWithin bounds the wait for the next, as one slow scan may be only a hiccup.
+	rescanWithin = 750 * time.Millisecond
 	// lateCommits is how far, in seconds, a cursor that has caught up stays
 	// behind the clock, for rows whose transactions are still open.
 	lateCommits = 0.1
@@ -84,7 +86,7 @@ func (cs *cursors) end(queues []string, rows []claimedRow, exhausted bool, seen 
 	for _, queue := range queues {
 		c := cs.of(queue)
 		if rescan {
-			c.nextRescan = time.Now().Add(seen.took * rescanShare)
+			c.nextRescan = time.Now().Add(min(seen.took*rescanShare, seen.took+rescanWithin))
 		}
 		switch {
 		case !reached:

@@ -1,6 +1,9 @@
 package sqlqueue
 
-import "math"
+import (
+	"context"
+	"math"
+)
 
 // A rate limit is one number for each queue: the time at which its whole burst
 // is back. Each start pushes that one gap further.
@@ -48,8 +51,21 @@ var (
 		INSERT INTO messenger_queues AS q (queue_name, refilled_at)
 		SELECT @queue::text, seconds(now()) + count(*) * @gap::float8 FROM messenger_messages WHERE id = ANY(@picked)
 		HAVING count(*) > 0
-		ON CONFLICT (queue_name) DO UPDATE SET refilled_at = excluded.refilled_at + greatest(0, q.refilled_at - seconds(now()))`)
+		ON CONFLICT (queue_name) DO UPDATE SET refilled_at = excluded.refilled_at + greatest(0, q.refilled_at - seconds(now()))
+		RETURNING refilled_at`)
+
+	// refundRate gives nothing back once another claim has been charged: its starts were spaced by ours.
+	refundRate = &statement{SQL: `
+		UPDATE messenger_queues SET refilled_at = refilled_at - @refund::float8 WHERE queue_name = @queue AND refilled_at = @charged`}
 )
+
+// refund gives a rate limit back the starts of rows that were parked or superseded.
+func (c *claim) refund(ctx context.Context, queue string, starts int) {
+	if rate := c.store.options.Queues[queue].Rate; rate.Limit > 0 {
+		a := args{"queue": queue, "refund": float64(starts) * rate.gap(), "charged": c.charged}
+		_ = c.db.Run(ctx, refundRate.With(a)) // the next start only comes later
+	}
+}
 
 // limitedSteps take a queue's allowance in the claim's own transaction, so that
 // a worker never holds a message that it may not start.
@@ -66,7 +82,7 @@ func (c *claim) limitedSteps(a args, queue string, pick picker) []step {
 	}
 	if rules.Rate.Limit > 0 {
 		a["burst"], a["gap"] = rules.Rate.burst(), rules.Rate.gap()
-		after = append(after, chargeRate.With(a))
+		after = append(after, chargeRate.With(a).Into(&c.charged))
 	}
 	return append(append(before, pick(claimWithinLimits)), after...)
 }
