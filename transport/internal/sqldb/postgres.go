@@ -63,7 +63,7 @@ func newPostgres(config *pgxpool.Config, options Options) *postgres {
 		schema: pgx.Identifier{cmp.Or(options.Schema, "public")}.Sanitize(),
 		log:    cmp.Or(options.Log, slog.Default()),
 	}
-	s.reserved = s.withConnections(3, 10*time.Second) // to claim, to settle and to renew
+	s.reserved = s.withConnections(4, 10*time.Second) // to claim, settle, renew and read orders
 	return s.withConnections(4, 30*time.Second)
 }
 
@@ -89,7 +89,7 @@ func (p *postgres) Run(ctx context.Context, steps ...Step) error {
 	if err != nil {
 		return err
 	}
-	defer conn.Release() // the pool drops a connection that an error left inside a transaction
+	defer release(conn)
 	return p.explain(pgxRunner{targetOf(p), conn}.Run(ctx, p.frame(steps)...))
 }
 
@@ -120,7 +120,7 @@ func (p *postgres) Transact(ctx context.Context, work func(Runner) error) error 
 	if err != nil {
 		return err
 	}
-	defer conn.Release()
+	defer release(conn)
 	tx := runnerFunc(func(ctx context.Context, steps ...Step) error {
 		ctx, cancel := p.bound(ctx, len(steps))
 		defer cancel()

@@ -56,6 +56,12 @@ func (s *server) poolConfig(most int32) *pgxpool.Config {
 	config := s.config.Copy()
 	config.MaxConns, config.MinConns, config.MinIdleConns = most, 0, 0
 	config.MaxConnIdleTime, config.HealthCheckPeriod = 30*time.Second, 10*time.Second
+	config.PingTimeout = time.Second
+	config.BeforeClose = func(conn *pgx.Conn) {
+		if conn.IsClosed() { // by a failed ping; pgx would wait 15 s for the server's goodbye
+			_ = conn.PgConn().Conn().Close()
+		}
+	}
 	config.BeforeConnect = s.beforeConnect
 	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
 		if s.config.AfterConnect != nil {
@@ -114,6 +120,17 @@ func (p *postgres) acquire(ctx context.Context) (*pgxpool.Conn, error) {
 		conn, err = pool.Acquire(ctx)
 	}
 	return conn, p.explain(err)
+}
+
+// release leaves a broken connection to close by itself. Over a silent network that
+// takes 15 s, in which it would keep its place in the pool. The pool drops one
+// that an error left inside a transaction.
+func release(conn *pgxpool.Conn) {
+	if conn.Conn().IsClosed() {
+		conn.Hijack()
+		return
+	}
+	conn.Release()
 }
 
 func (s *server) String() string {
