@@ -163,6 +163,7 @@ func (e *Envelope) Headers() (map[string]string, error) {
 	var headers map[string]string
 	if e.Received != nil {
 		headers = maps.Clone(e.Received.Headers)
+		maps.DeleteFunc(headers, func(name, _ string) bool { return transport.IsCarried(name) })
 	}
 	for _, stamp := range e.Stamps {
 		if _, local := stamp.(LocalStamp); local {
@@ -171,6 +172,9 @@ func (e *Envelope) Headers() (map[string]string, error) {
 		name, value, err := asHeader(stamp)
 		if err != nil {
 			return nil, err
+		}
+		if transport.IsCarried(name) {
+			return nil, fmt.Errorf("the header %.40q starts with %s, which is kept for stores: choose another name", name, transport.Carried)
 		}
 		if headers == nil {
 			headers = map[string]string{}

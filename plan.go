@@ -87,6 +87,9 @@ func (p *plan) addCopy(e *Envelope, t *Transport, message transport.Message, tx 
 	if missing := message.Needs() &^ t.Store.Abilities(); missing != 0 {
 		return fmt.Errorf("transport %q does not support %s: route the message to a SQL transport", t.Name, missing)
 	}
+	if err := adapt(&message, e, t.Store); err != nil {
+		return err
+	}
 	s, err := p.sendTo(t.Store, tx)
 	if err != nil {
 		return fmt.Errorf("transport %q cannot join the transaction: %w", t.Name, err)
@@ -94,6 +97,21 @@ func (p *plan) addCopy(e *Envelope, t *Transport, message transport.Message, tx 
 	s.messages = append(s.messages, message)
 	s.copies = append(s.copies, copyOf{e, t.Name})
 	return nil
+}
+
+func adapt(message *transport.Message, e *Envelope, store transport.Store) error {
+	shared, ok := store.(transport.Shared)
+	if !ok {
+		return nil
+	}
+	adapted := *message // so that only this path puts a message on the heap
+	var value any
+	if _, raw := e.Message.(Raw); !raw && e.Received == nil {
+		value = e.Message
+	}
+	err := shared.Adapt(&adapted, value)
+	*message = adapted
+	return err
 }
 
 func (p *plan) sendTo(store transport.Store, tx Transaction) (*send, error) {

@@ -101,6 +101,9 @@ func checkBody(m *Message) error {
 func checkHeaders(m *Message) error {
 	size := 0
 	for name, value := range m.Headers {
+		if IsCarried(name) {
+			continue
+		}
 		if size += len(name) + len(value); size > MaxHeaders {
 			return errors.New("the headers are over the limit of 64 KiB: put large values in the body")
 		}

@@ -35,6 +35,14 @@ type Store interface {
 	Depth(ctx context.Context, queues []string) ([]Depth, error)
 }
 
+// A Shared store has readers in other software, which are particular about
+// what they are sent.
+type Shared interface {
+	// Adapt fits m to those readers before it is dispatched, or refuses it.
+	// value is what its body was marshalled from, or nil if it was given as JSON.
+	Adapt(m *Message, value any) error
+}
+
 // A Lease is one worker's hold on the messages that it has claimed.
 //
 // Keep runs for the lease's whole life. Beside it, one Claim and one Settle may

@@ -36,7 +36,7 @@ func rowsOf(messages []transport.Message) ([]row, error) {
 			return nil, err
 		}
 		r := row{
-			queue: m.Queue, kind: m.Type, body: string(m.Body), headers: encodeHeaders(m.Headers),
+			queue: m.Queue, kind: m.Type, body: string(m.Body), headers: transport.EncodeHeaders(m.Headers),
 			key: m.Key, mode: string(m.KeyMode), delay: m.Delay, ttl: m.TTL,
 		}
 		if !m.DueAt.IsZero() { // rounded up to SQLite's milliseconds
@@ -99,7 +99,7 @@ func (r *scanned) delivery() *transport.Delivery {
 	if r.key != "" {
 		d.KeyMode = cmp.Or(transport.KeyMode(r.mode), transport.Ordered)
 	}
-	d.Headers, d.Defect = decodeHeaders(r.headers)
+	d.Headers, d.Defect = transport.DecodeHeaders(r.headers)
 	if r.base64 && d.Defect == nil {
 		d.Body, d.Defect = base64.StdEncoding.AppendDecode(nil, r.body)
 	}
@@ -111,35 +111,6 @@ func formatID(id int64) string { return strconv.FormatInt(id, 10) }
 func idOf(d *transport.Delivery) int64 {
 	id, _ := strconv.ParseInt(d.ID, 10, 64) // we wrote it
 	return id
-}
-
-func encodeHeaders(headers map[string]string) string {
-	if len(headers) == 0 {
-		return "{}"
-	}
-	encoded, _ := json.Marshal(headers) // strings always encode
-	return string(encoded)
-}
-
-// decodeHeaders takes what plain SQL may have written: PHP's [] for none, and
-// values that are not strings, which are kept as their JSON.
-func decodeHeaders(text string) (map[string]string, error) {
-	if text == "{}" || text == "[]" || text == "" {
-		return nil, nil
-	}
-	var values map[string]json.RawMessage
-	if err := json.Unmarshal([]byte(text), &values); err != nil {
-		return nil, fmt.Errorf("the headers are not a JSON object: %.80q", text)
-	}
-	headers := make(map[string]string, len(values))
-	for name, value := range values {
-		var s string
-		if json.Unmarshal(value, &s) != nil {
-			s = string(value)
-		}
-		headers[name] = s
-	}
-	return headers, nil
 }
 
 // encodeHandled returns the lines to append for the names that are not yet stored.
