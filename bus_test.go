@@ -62,14 +62,14 @@ func (c cafe) received(m messenger.Message, stamps ...messenger.Stamp) *messenge
 	return high.Open(stored[len(stored)-1])
 }
 
-func (c cafe) wantStored(queue string, bodies ...string) {
+func (c cafe) wantInHigh(bodies ...string) {
 	c.Helper()
 	var got []string
-	for _, d := range c.store.Messages(queue) {
+	for _, d := range c.store.Messages("high") {
 		got = append(got, string(d.Body))
 	}
 	if !slices.Equal(got, bodies) {
-		c.Errorf("%s holds %q, want %q", queue, got, bodies)
+		c.Errorf("high holds %q, want %q", got, bodies)
 	}
 }
 

@@ -27,7 +27,7 @@ func TestDispatchSendsOneCopyToEachTransport(t *testing.T) {
 	if len(e.Sent) != 2 || e.Sent[1].Transport != "slow" || e.ID() != e.Sent[0].ID || len(e.Handled) != 1 || e.Duplicate() {
 		t.Errorf("sent %+v and handled %+v", e.Sent, e.Handled)
 	}
-	c.wantStored("high", small)
+	c.wantInHigh(small)
 	if d := c.store.Messages("cooling")[0]; d.DueAt.Sub(d.CreatedAt) != time.Minute || d.TTL != time.Hour || d.Headers["Table"] != "4" {
 		t.Errorf("the slow copy is %+v", d)
 	}
@@ -64,7 +64,7 @@ func TestOneRefusalSendsNothing(t *testing.T) {
 		if refused, ok := errors.AsType[*messenger.RefusedError](err); !ok || refused.Index != 1 {
 			t.Errorf("%v does not name the second message", err)
 		}
-		c.wantStored("high")
+		c.wantInHigh()
 	}
 }
 
@@ -72,7 +72,7 @@ func TestRawBodyIsKeptByteForByte(t *testing.T) {
 	c := newCafe(t)
 	c.dispatch(messenger.Raw{Type: "coffee.raw", Body: []byte(`{ "a" : 1.50 }`)})
 	c.dispatch(messenger.Raw{Type: "coffee.raw"})
-	c.wantStored("high", `{ "a" : 1.50 }`, `{}`)
+	c.wantInHigh(`{ "a" : 1.50 }`, `{}`)
 }
 
 func TestDuplicateIsReported(t *testing.T) {
@@ -125,7 +125,7 @@ func TestDispatchJoinsTheTransactionOfItsStampOrContext(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if c.wantStored("high", small); len(tx.writes.Messages("high")) != 2 {
+	if c.wantInHigh(small); len(tx.writes.Messages("high")) != 2 {
 		t.Errorf("the transaction has %d messages, want 2", len(tx.writes.Messages("high")))
 	}
 }
@@ -136,7 +136,7 @@ func TestAfterHandlerWaitsForSuccess(t *testing.T) {
 	messenger.Handle(c.Bus, func(ctx context.Context, m Sweep) error {
 		ended = ctx
 		_, err := c.Dispatch(ctx, BrewCoffee{"small"}, messenger.AfterHandler())
-		if c.wantStored("high"); m.Hours == 0 {
+		if c.wantInHigh(); m.Hours == 0 {
 			return errNoBeans
 		}
 		return err
@@ -147,7 +147,7 @@ func TestAfterHandlerWaitsForSuccess(t *testing.T) {
 	c.dispatch(Sweep{Hours: 1})
 	_, err := c.Dispatch(ended, BrewCoffee{}, messenger.AfterHandler())
 	wantError(t, err, "already returned")
-	c.wantStored("high", small)
+	c.wantInHigh(small)
 }
 
 type waiter struct{ Name string }
