@@ -34,6 +34,9 @@ type Options struct {
 	Lease time.Duration
 	// Queues gives the rules of those queues that have any.
 	Queues map[string]Rules
+	// Failure takes the expired messages of queues whose rules name no failure
+	// queue. It defaults to failed.
+	Failure string
 
 	// ManualSetup leaves the tables to [Store.Migrate].
 	ManualSetup bool
@@ -80,6 +83,8 @@ type Store struct {
 
 	group groupCommit
 	waker *waker
+
+	bookmarks bookmarks
 }
 
 // Open returns the store at a postgres:// or sqlite:// address. It connects,

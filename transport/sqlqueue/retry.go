@@ -1,0 +1,188 @@
+package sqlqueue
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+
+	"github.com/messenger/messenger/transport"
+	"github.com/messenger/messenger/transport/internal/sqldb"
+)
+
+// A Verdict is what became of a dead letter that was to be retried.
+type Verdict string
+
+// The verdicts. After the first two, the letter is left as it is.
+const (
+	Retried  Verdict = "retried"
+	Outdated Verdict = "outdated" // superseded by a newer message with its latest key
+
+	Overtaken      Verdict = "overtaken"   // a later message with its key has been handled
+	BeingOvertaken Verdict = "overtaking"  // one is running
+	KeyTaken       Verdict = "key_taken"   // its unique key
+	Unavailable    Verdict = "unavailable" // another operator or a worker has it, or had
+)
+
+// A Retry says where dead letters go.
+type Retry struct {
+	Queue string
+	// OutOfOrder lets a letter run after later messages with its key.
+	OutOfOrder bool
+	// DryRun only foretells the verdicts, except for [Outdated].
+	DryRun bool
+}
+
+const (
+	// notOnItsWay is false for a while after [Store.Export] has picked a row.
+	notOnItsWay = `coalesce(delivered_at < after(now(), -60), true)`
+	retriable   = asListed + ` AND ` + notOnItsWay
+
+	mayReturn = retriable + ` AND (@out_of_order::bool OR NOT overtaken) AND NOT ` + uniqueIsTaken
+
+	// laterTurn is the later row of m's key that has the turn.
+	laterTurn = `FROM messenger_messages
+		WHERE queue_name = @to AND message_key = m.message_key AND origin IS NULL AND turn = 0 AND id + 0 > m.id`
+)
+
+var (
+	// takeBackTurns lets the older row go first. A claim needs no key's lock to
+	// start a row that has the turn, so this waits for the row and looks again.
+	takeBackTurns = &statement{SQL: `
+		UPDATE messenger_messages SET turn = 1
+		WHERE id = ANY(ARRAY(
+			SELECT (SELECT id ` + laterTurn + `) FROM messenger_messages AS m WHERE ` + mayReturn + ` AND message_key IS NOT NULL))
+		  AND token IS NULL`}
+
+	reviveDead = &statement{SQL: `
+		UPDATE messenger_messages AS m SET ` + startsAfresh + `, expires_at = after(now(), ttl)
+		WHERE ` + mayReturn + ` AND (message_key IS NULL OR @out_of_order::bool OR (SELECT id ` + laterTurn + `) IS NULL)
+		RETURNING id`}
+
+	judgeDead = &statement{SQL: `
+		SELECT id, CASE WHEN overtaken AND NOT @out_of_order::bool THEN 'overtaken'
+		                WHEN ` + uniqueIsTaken + ` THEN 'key_taken'
+		                WHEN NOT @out_of_order::bool AND (SELECT token ` + laterTurn + `) IS NOT NULL THEN 'overtaking'
+		                ELSE @otherwise::text END
+		FROM messenger_messages AS m WHERE ` + retriable}
+
+	pickForExport = &statement{SQL: `UPDATE messenger_messages SET delivered_at = now() WHERE ` + retriable + ` RETURNING id`}
+	undoExport    = &statement{SQL: `UPDATE messenger_messages SET delivered_at = NULL WHERE ` + asListed}
+)
+
+// Retry makes dead letters live again, and returns the verdict on each by id.
+// They keep their ids, histories and finished handlers, and get fresh budgets
+// and TTLs. It takes one transaction for each failure queue.
+func (s *Store) Retry(ctx context.Context, letters []Summary, r Retry) (map[int64]Verdict, error) {
+	verdicts := make(map[int64]Verdict, len(letters))
+	var inOrder []Summary
+	for _, m := range letters {
+		if verdicts[m.ID] = Overtaken; r.OutOfOrder || !m.Overtaken {
+			verdicts[m.ID], inOrder = Unavailable, append(inOrder, m)
+		}
+	}
+	first, repeated := firstOfEachUnique(inOrder)
+	for _, m := range repeated {
+		verdicts[m.ID] = KeyTaken
+	}
+	for _, group := range byQueue(first) {
+		if err := s.retry(ctx, group, r, verdicts); err != nil {
+			return nil, err
+		}
+	}
+	return verdicts, nil
+}
+
+func (s *Store) retry(ctx context.Context, letters []Summary, r Retry, verdicts map[int64]Verdict) error {
+	a := args{"ids": idsOf(letters), "queue": letters[0].Queue, "to": r.Queue, "out_of_order": r.OutOfOrder}
+	if r.DryRun {
+		return s.judge(ctx, a, Retried, verdicts)
+	}
+
+	var revived []int64
+	superseded, err := s.move(ctx, letters, []string{r.Queue}, func() (steps []step) {
+		revived = nil
+		if slices.ContainsFunc(letters, func(m Summary) bool { return m.Key != "" }) {
+			steps = append(steps, takeBackTurns.With(a))
+		}
+		return append(steps, reviveDead.With(a).Each(sqldb.Collect(&revived)))
+	})
+	if err != nil {
+		return err
+	}
+	if len(revived) < len(letters) {
+		// An obstacle that has cleared since can only have been a running message.
+		err = s.judge(ctx, a, BeingOvertaken, verdicts)
+	}
+	for _, id := range revived {
+		verdicts[id] = Retried
+	}
+	for _, gone := range superseded {
+		if id, _ := strconv.ParseInt(gone.ID, 10, 64); verdicts[id] != "" {
+			verdicts[id] = Outdated
+		}
+	}
+	return err
+}
+
+func (s *Store) judge(ctx context.Context, a args, otherwise Verdict, verdicts map[int64]Verdict) error {
+	a["otherwise"] = string(otherwise)
+	return s.read(ctx, judgeDead.With(a).Each(func(row sqldb.Row) error {
+		var (
+			id      int64
+			verdict string
+		)
+		err := row.Scan(&id, &verdict)
+		verdicts[id] = Verdict(verdict)
+		return err
+	}))
+}
+
+// Export moves dead letters to another store: it removes those whose ids send
+// returns. If the process ends in between they are in both, and can be exported
+// again a minute later. Until then no other operator gets them.
+func (s *Store) Export(ctx context.Context, letters []Summary, send func([]*transport.Delivery) (sent []int64, err error)) error {
+	for _, group := range byQueue(letters) {
+		for len(group) > 0 {
+			n := fitInMemory(group)
+			if err := s.export(ctx, group[:n], send); err != nil {
+				return err
+			}
+			group = group[n:]
+		}
+	}
+	return nil
+}
+
+// fitInMemory returns how many of the first messages to read at once: at least one.
+func fitInMemory(messages []Summary) int {
+	var size int64
+	for i, m := range messages {
+		if size += m.Size; size > insertBytes {
+			return max(i, 1)
+		}
+	}
+	return len(messages)
+}
+
+func (s *Store) export(ctx context.Context, letters []Summary, send func([]*transport.Delivery) ([]int64, error)) error {
+	var (
+		queue        = letters[0].Queue
+		picked, sent []int64
+		contents     []*transport.Delivery
+	)
+	err := s.run(ctx, pickForExport.With(args{"ids": idsOf(letters), "queue": queue}).Each(sqldb.Collect(&picked)))
+	if err != nil || len(picked) == 0 {
+		return err
+	}
+	if err = s.read(ctx, contentsByID.With(args{"ids": picked}).Each(collectContents(&contents))); err == nil {
+		sent, err = send(contents)
+	}
+
+	ctx = context.WithoutCancel(ctx) // an interrupt must not leave them in both stores
+	_, removeErr := s.Remove(ctx, slices.DeleteFunc(slices.Clone(letters), func(m Summary) bool { return !slices.Contains(sent, m.ID) }))
+	if err = errors.Join(err, removeErr); len(sent) < len(picked) {
+		err = errors.Join(err, s.run(ctx, undoExport.With(args{"ids": picked, "queue": queue})))
+	}
+	return err
+}
