@@ -3,13 +3,15 @@ package config
 import (
 	"strings"
 	"time"
+
+	"github.com/messenger/messenger/internal/units"
 )
 
 // This file is the grammar of config.yaml: one table of keys for each section.
 
 var (
-	positiveCount    = nonZero(parseCount)
-	positiveDuration = nonZero(ParseDuration)
+	positiveCount    = nonZero(units.ParseCount)
+	positiveDuration = nonZero(units.ParseDuration)
 	timeoutOrNone    = orWord("none", NoTimeout, positiveDuration)
 )
 
@@ -49,10 +51,10 @@ func (s *RetryStrategy) read(v value) {
 
 func (s *RetryStrategy) keys() keys {
 	return keys{
-		"max_retries": inheritable(&s.MaxRetries, orWord("unlimited", Unlimited, parseCount)),
-		"delay":       inheritable(&s.Delay, parseMilliseconds),
+		"max_retries": inheritable(&s.MaxRetries, orWord("unlimited", Unlimited, units.ParseCount)),
+		"delay":       inheritable(&s.Delay, units.ParseMilliseconds),
 		"multiplier":  inheritable(&s.Multiplier, parseNumber),
-		"max_delay":   inheritable(&s.MaxDelay, parseMilliseconds),
+		"max_delay":   inheritable(&s.MaxDelay, units.ParseMilliseconds),
 		"jitter":      inheritable(&s.Jitter, parseNumber),
 	}
 }
@@ -76,10 +78,10 @@ func (t *Transport) keys() keys {
 		"retry_strategy":    t.RetryStrategy.read,
 		"max_crashes":       parsed(&t.MaxCrashes, positiveCount),
 		"timeout":           parsed(&t.Timeout, timeoutOrNone),
-		"keep_handled":      parsed(&t.KeepHandled, orWord("off", time.Duration(0), ParseDuration)),
+		"keep_handled":      parsed(&t.KeepHandled, orWord("off", time.Duration(0), units.ParseDuration)),
 		"rate_limit":        t.RateLimit.read,
 		"max_concurrency":   parsed(&t.MaxConcurrency, positiveCount),
-		"delay":             parsed(&t.Delay, ParseDuration),
+		"delay":             parsed(&t.Delay, units.ParseDuration),
 		"ttl":               parsed(&t.TTL, positiveDuration),
 		"on_expire":         text(&t.OnExpire),
 		"failure_transport": text(&t.FailureTransport),
@@ -92,7 +94,7 @@ func (r *Rate) read(v value) {
 	if v.isMap() {
 		v.read(r.keys())
 	} else {
-		parsed(r, ParseRate)(v)
+		parsed(r, parseRate)(v)
 	}
 }
 
@@ -180,12 +182,12 @@ func (p *Pool) keys(commands *commands) keys {
 		"dir":           text(&p.Dir),
 		"processes":     p.Processes.read,
 		"concurrency":   parsed(&p.Concurrency, positiveCount),
-		"limit":         parsed(&p.Limit, parseCount),
-		"failure_limit": parsed(&p.FailureLimit, parseCount),
-		"memory_limit":  parsed(&p.MemoryLimit, ParseSize),
-		"memory_max":    parsed(&p.MemoryMax, ParseSize),
-		"time_limit":    parsed(&p.TimeLimit, ParseSeconds),
-		"sleep":         parsed(&p.Sleep, nonZero(ParseSeconds)),
+		"limit":         parsed(&p.Limit, units.ParseCount),
+		"failure_limit": parsed(&p.FailureLimit, units.ParseCount),
+		"memory_limit":  parsed(&p.MemoryLimit, units.ParseSize),
+		"memory_max":    parsed(&p.MemoryMax, units.ParseSize),
+		"time_limit":    parsed(&p.TimeLimit, units.ParseSeconds),
+		"sleep":         parsed(&p.Sleep, nonZero(units.ParseSeconds)),
 	}
 }
 

@@ -1,0 +1,162 @@
+package ops
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/messenger/messenger"
+	"github.com/messenger/messenger/internal/suggest"
+	"github.com/messenger/messenger/internal/units"
+	"github.com/messenger/messenger/transport"
+	"github.com/messenger/messenger/transport/memory"
+)
+
+// A DispatchRequest is a message from outside Go: the command line, a file or the API.
+type DispatchRequest struct {
+	Type      string            `json:"type"`
+	Body      json.RawMessage   `json:"body"` // defaults to {}
+	Delay     string            `json:"delay"`
+	At        string            `json:"at"` // RFC 3339
+	TTL       string            `json:"ttl"`
+	Transport string            `json:"transport"` // in place of the type's route
+	Key       string            `json:"key"`
+	KeyMode   transport.KeyMode `json:"key_mode"` // defaults to ordered
+	Headers   map[string]string `json:"headers"`
+}
+
+var dispatchFields = []string{"type", "body", "delay", "at", "ttl", "transport", "key", "key_mode", "headers"}
+
+// DecodeDispatchRequest reads the decoder's next value. It returns [io.EOF] if there is none.
+func DecodeDispatchRequest(decoder *json.Decoder) (DispatchRequest, error) {
+	var r DispatchRequest
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&r); err != nil {
+		return r, explainRequestError(err)
+	}
+	return r, nil
+}
+
+func explainRequestError(err error) error {
+	if quoted, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
+		name, _ := strconv.Unquote(quoted) // package json has quoted it
+		return fmt.Errorf("unknown field %.60q; %s", name, suggest.Hint(name, dispatchFields))
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		switch field, _, _ := strings.Cut(wrong.Field, "."); field {
+		case "":
+			return errors.New(`not a JSON object; write one such as {"type":"coffee.order","body":{}}`)
+		case "headers":
+			return errors.New(`headers must be an object of strings; write it as in {"tenant":"42"}`)
+		case "delay", "ttl":
+			return fmt.Errorf(`%s must be a string with a unit; write it as in "30s"`, field)
+		default:
+			return fmt.Errorf("%s must be a string; put its value in quotes", field)
+		}
+	}
+	if _, ok := errors.AsType[*json.SyntaxError](err); ok || errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("not valid JSON (%v); check its quotes, commas and brackets", err) //nolint:errorlint // it must not pass for io.EOF
+	}
+	return err
+}
+
+// Envelope returns the request as the bus takes it, or says why it cannot be dispatched.
+func (r *DispatchRequest) Envelope(bus *messenger.Bus) (*messenger.Envelope, error) {
+	if r.Type == "" {
+		return nil, errors.New("the message has no type; give one such as coffee.order")
+	}
+	if err := r.checkDestinations(bus); err != nil {
+		return nil, err
+	}
+	envelope := messenger.Wrap(messenger.Raw{Type: r.Type, Body: r.Body})
+	if err := cmp.Or(r.stampDue(envelope), r.stampTTL(envelope), r.stampKey(envelope)); err != nil {
+		return nil, err
+	}
+	if r.Transport != "" {
+		envelope.Stamp(messenger.To(r.Transport))
+	}
+	for name, value := range r.Headers {
+		envelope.Stamp(messenger.Header(name, value))
+	}
+	return envelope, bus.Check(envelope)
+}
+
+// checkDestinations refuses those from which no worker would get the message.
+func (r *DispatchRequest) checkDestinations(bus *messenger.Bus) error {
+	destinations := bus.Route(r.Type)
+	if r.Transport != "" {
+		t, ok := bus.Transport(r.Transport)
+		if !ok {
+			var names []string
+			for _, t := range bus.Transports() {
+				names = append(names, t.Name)
+			}
+			return fmt.Errorf("there is no transport %.60q; %s", r.Transport, suggest.Hint(r.Transport, names))
+		}
+		destinations = []*messenger.Transport{t}
+	}
+	if len(destinations) == 0 {
+		return fmt.Errorf("the type %.60q has no route; add one under routing in the config, or name a transport", r.Type)
+	}
+	for _, t := range destinations {
+		if _, inMemory := t.Store.(*memory.Store); inMemory || t.Store == nil {
+			return fmt.Errorf("transport %q is sync:// or in-memory://, which works only within one Go program; name a transport that stores messages", t.Name)
+		}
+	}
+	return nil
+}
+
+func (r *DispatchRequest) stampDue(e *messenger.Envelope) error {
+	switch {
+	case r.Delay != "" && r.At != "":
+		return errors.New("delay and at both say when the message is due; give only one")
+	case r.Delay != "":
+		delay, err := units.ParseDuration(r.Delay)
+		if err != nil {
+			return fmt.Errorf("delay %.60q: %w", r.Delay, err)
+		}
+		e.Stamp(messenger.Delay(delay))
+	case r.At != "":
+		at, err := time.Parse(time.RFC3339, strings.ToUpper(strings.Replace(strings.TrimSpace(r.At), " ", "T", 1)))
+		if err != nil {
+			return fmt.Errorf("at %.60q: not a time with its zone; write one such as 2030-01-31T09:00:00Z or 2030-01-31T10:00:00+01:00", r.At)
+		}
+		e.Stamp(messenger.DueAt(at))
+	}
+	return nil
+}
+
+func (r *DispatchRequest) stampTTL(e *messenger.Envelope) error {
+	if r.TTL == "" {
+		return nil
+	}
+	ttl, err := units.ParseDuration(r.TTL)
+	if err != nil {
+		return fmt.Errorf("ttl %.60q: %w", r.TTL, err)
+	}
+	if ttl == 0 {
+		return errors.New("a ttl of 0 leaves no time to start the message; give more, or leave it out")
+	}
+	e.Stamp(messenger.TTL(ttl))
+	return nil
+}
+
+func (r *DispatchRequest) stampKey(e *messenger.Envelope) error {
+	modes := []string{string(transport.Ordered), string(transport.Latest), string(transport.Unique)}
+	mode := cmp.Or(r.KeyMode, transport.Ordered)
+	switch {
+	case !slices.Contains(modes, string(mode)):
+		return fmt.Errorf("there is no key_mode %.60q; %s", mode, suggest.Hint(string(mode), modes))
+	case r.Key != "":
+		e.Stamp(messenger.KeyStamp{Key: r.Key, Mode: mode})
+	case r.KeyMode != "":
+		return fmt.Errorf("%s applies to messages with the same key; give a key", mode)
+	}
+	return nil
+}
