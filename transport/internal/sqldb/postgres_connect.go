@@ -22,7 +22,9 @@ import (
 // a broken address there is no telling which part is the password.
 func parsePostgres(address string) (*pgxpool.Config, error) {
 	const hint = "write postgres://user:password@host:port/name, with any @ / ? # % in the password percent-encoded"
-	if regexp.MustCompile(`^[^/?#]*[/?#][^=]*@`).MatchString(address) {
+	// An @ or / in a password would end it early, and its rest be shown as the host or name.
+	bare := regexp.MustCompile(`[?&](user|password|application_name)=[^&]*`).ReplaceAllString(address, "")
+	if regexp.MustCompile(`(?s)[@/].*@`).MatchString(bare) {
 		return nil, errors.New("the PostgreSQL address has an @ after its host: " + hint)
 	}
 	config, err := pgxpool.ParseConfig("postgres://" + address)
