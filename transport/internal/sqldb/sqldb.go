@@ -66,7 +66,10 @@ type Options struct {
 	Schema string
 	// MustExist makes a missing SQLite file an error.
 	MustExist bool
-	Log       *slog.Logger
+	// Foreign marks a SQLite file as someone else's. It must exist, it keeps its
+	// journal mode, and nothing is put beside it, so it has no Notify, Listen or Exclusively.
+	Foreign bool
+	Log     *slog.Logger
 }
 
 // Open checks a postgres:// or sqlite:// DSN. It does not connect.

@@ -23,6 +23,7 @@ const lockPatience = 5 * time.Minute
 type sqlite struct {
 	path      string
 	mustExist bool
+	foreign   bool
 	log       *slog.Logger
 
 	writer  *sql.DB // one connection, since SQLite has one writer
@@ -41,8 +42,12 @@ func newSQLite(path string, options Options) (DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &sqlite{path: path, mustExist: options.MustExist, log: cmp.Or(options.Log, slog.Default())}
-	s.writer = s.connections("_journal_mode=WAL&_busy_timeout=0")
+	s := &sqlite{path: path, mustExist: options.MustExist, foreign: options.Foreign, log: cmp.Or(options.Log, slog.Default())}
+	writing := "_journal_mode=WAL&_busy_timeout=0"
+	if s.foreign {
+		writing = "_busy_timeout=10000" // without a WAL, a commit waits for readers
+	}
+	s.writer = s.connections(writing)
 	s.writer.SetMaxOpenConns(1)
 	s.readers = s.connections("_query_only=true&_busy_timeout=30000")
 	s.readers.SetMaxOpenConns(4)

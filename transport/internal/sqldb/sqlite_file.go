@@ -28,6 +28,9 @@ func (s *sqlite) ensureFile() error {
 func (s *sqlite) create() error {
 	info, err := os.Stat(s.path)
 	if errors.Is(err, fs.ErrNotExist) {
+		if s.foreign {
+			return fmt.Errorf("there is no SQLite database at %s: check the path, or have its application create it", s.path)
+		}
 		if s.mustExist {
 			return fmt.Errorf("there is no SQLite database at %s: check the path, or run `worker migrate` to create it", s.path)
 		}
@@ -39,8 +42,10 @@ func (s *sqlite) create() error {
 	if err != nil {
 		return fmt.Errorf("cannot open %s: %w; check the path and its permissions", s, err)
 	}
-	// A reader that may not create it does without: it costs only wake-ups.
-	_ = createLike(s.sidePath(), info.Mode().Perm(), info)
+	if !s.foreign {
+		// A reader that may not create it does without: it costs only wake-ups.
+		_ = createLike(s.sidePath(), info.Mode().Perm(), info)
+	}
 	return nil
 }
 
