@@ -44,7 +44,7 @@ func WithDB(db *sql.DB) Option {
 	return func(s *settings) { s.db = db }
 }
 
-// MustExist makes a missing SQLite file an error, for programs that only inspect.
+// MustExist makes a missing SQLite file or missing tables an error, for programs that only inspect.
 func MustExist() Option {
 	return func(s *settings) { s.mustExist = true }
 }

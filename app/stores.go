@@ -29,6 +29,7 @@ type stores map[string]transport.Store
 func (a *App) openDatabase(ctx context.Context, s *settings) (err error) {
 	options := sqlqueue.Options{
 		Schema: a.Config.Schema, Lease: a.Config.Lease, Queues: queueRules(a.Config),
+		Failure:     queueOf(a.Config, a.Config.FailureTransport),
 		ManualSetup: a.Config.NoAutoSetup, MustExist: s.mustExist, Log: a.Logger,
 	}
 	switch {

@@ -48,7 +48,7 @@ func (s *Store) Ready(ctx context.Context) error {
 	if s.database.Load() != nil {
 		return nil
 	}
-	_, err := s.setUp(ctx, !s.options.ManualSetup)
+	_, err := s.setUp(ctx, false)
 	return err
 }
 
@@ -57,7 +57,8 @@ func (s *Store) Migrate(ctx context.Context) (applied int, err error) {
 	return s.setUp(ctx, true)
 }
 
-func (s *Store) setUp(ctx context.Context, migrate bool) (applied int, err error) {
+// setUp ignores the options that hold it back if it was asked for.
+func (s *Store) setUp(ctx context.Context, asked bool) (applied int, err error) {
 	select {
 	case s.setup <- struct{}{}:
 		defer func() { <-s.setup }()
@@ -75,7 +76,9 @@ func (s *Store) setUp(ctx context.Context, migrate bool) (applied int, err error
 	case found.version > 0 && !found.exist:
 		return 0, s.setupError("has lost its table messenger_messages: restore it, or drop the other messenger_* tables and types to start afresh")
 	case found.version >= len(s.migrationFiles()): // a newer release's tables still serve this one during a deploy
-	case !migrate:
+	case found.version == 0 && s.options.MustExist && !asked:
+		return 0, s.setupError("has none of our tables: check the address and `schema:`, or run `worker migrate` to create them")
+	case s.options.ManualSetup && !asked:
 		return 0, s.setupError("does not have the current tables: run `worker migrate`")
 	default:
 		if applied, err = s.migrate(ctx); err != nil {

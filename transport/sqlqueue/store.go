@@ -40,7 +40,7 @@ type Options struct {
 
 	// ManualSetup leaves the tables to [Store.Migrate].
 	ManualSetup bool
-	// MustExist makes a missing SQLite file an error.
+	// MustExist makes a missing SQLite file, or a database without the tables, an error.
 	MustExist bool
 
 	Log *slog.Logger

@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/messenger/messenger/app"
+	"github.com/messenger/messenger/internal/ops"
+)
+
+// withOps is withApp for an operator's command, which creates no database and no tables.
+func (e *env) withOps(run func(ctx context.Context, o *ops.Ops, args []string) error) func(*cobra.Command, []string) error {
+	return e.withApp(inspect, func(ctx context.Context, a *app.App, args []string) error {
+		return run(ctx, ops.New(a.Bus, a.Store), args)
+	})
+}
+
+func statsCommand(e *env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "stats",
+		Short: "Count each transport's messages",
+		Long: "Count each transport's messages. COUNT is what can be claimed now, OLDEST how long the first of\n" +
+			"those has waited, and BLOCKED what waits for an earlier message with the same key.",
+		Args: argCount(0, 0),
+	}
+	format := formatFlag(cmd)
+	cmd.RunE = e.withOps(func(ctx context.Context, o *ops.Ops, _ []string) error {
+		stats, err := o.Stats(ctx)
+		if err != nil && !slices.ContainsFunc(stats.Transports, func(t *ops.TransportStats) bool { return t.Error == "" }) {
+			return err
+		}
+		return errors.Join(format.print(e.stdout, stats, func(t *table) { printStats(t, stats) }), err)
+	})
+	return cmd
+}
+
+func printStats(t *table, stats ops.Stats) {
+	t.row("TRANSPORT", "COUNT", "DELAYED", "RUNNING", "BLOCKED", "OLDEST", "WORKERS", "NOTE")
+	for _, s := range stats.Transports {
+		if s.Error != "" {
+			t.row(s.Name, "?", "?", "?", "?", "?", "?", "cannot be counted")
+			continue
+		}
+		oldest, workers := "-", "?"
+		if s.Count > 0 && s.Oldest > 0 {
+			oldest = roughly(s.Oldest.Duration())
+		}
+		if s.Workers != nil {
+			workers = digits(*s.Workers)
+		}
+		t.row(s.Name, digits(s.Count), digits(s.Delayed), digits(s.Running), digits(s.Blocked), oldest, workers, statsNote(s))
+	}
+	for i, s := range stats.Neglected() {
+		if i == 0 {
+			t.row()
+		}
+		t.row(s.Neglect.Note)
+	}
+}
+
+func statsNote(s *ops.TransportStats) string {
+	switch {
+	case s.Paused:
+		return "paused"
+	case s.Failure:
+		return "dead letters"
+	case s.Unconfigured:
+		return "not in the config"
+	case s.Neglect != nil:
+		return string(s.Neglect.Kind)
+	}
+	return ""
+}
