@@ -27,10 +27,10 @@ func (a *App) Background(job Job) {
 
 // startJobs returns the function that ends them. They outlast ctx, since
 // handlers and workers do too.
-func (a *App) startJobs(ctx context.Context) (stop func()) {
+func (a *App) startJobs(ctx context.Context, more ...Job) (stop func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
-	for _, job := range a.jobs() {
+	for _, job := range append(more, a.jobs()...) {
 		running.Go(func() { a.keepRunning(ctx, job) })
 	}
 	return func() {

@@ -96,6 +96,9 @@ func (e *env) setUp(ctx context.Context, a *app.App) error {
 		return nil
 	}
 	for name, value := range a.Config.Env { // Go code reads env_file as it would the environment
+		if _, set := os.LookupEnv(name); set {
+			continue // by the pool's own env
+		}
 		if err := os.Setenv(name, value); err != nil {
 			return fmt.Errorf("set %s from env_file: %w", name, err)
 		}

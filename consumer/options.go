@@ -41,6 +41,8 @@ type Options struct {
 	// Grace is how long handlers may run on once the context has ended. A
 	// negative one cancels them at once.
 	Grace time.Duration
+	// Hurry ends the grace when it is closed, as for a second signal.
+	Hurry <-chan struct{}
 
 	// Worker is how the stores know this worker. Run fills in Queues, Handles
 	// and the status, and the ID, Host and PID if they are zero.

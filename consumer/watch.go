@@ -35,12 +35,15 @@ func (c *consumer) watch(ctx context.Context) {
 	if c.TimeLimit > 0 {
 		w.timeLimit = time.Now().Add(c.TimeLimit)
 	}
-	interrupted, retired := ctx.Done(), c.Retire
+	interrupted, hurried, retired := ctx.Done(), c.Hurry, c.Retire
 	for {
 		select {
 		case <-interrupted:
 			interrupted = nil
 			c.update(func(now time.Time) { c.stopWithin(now, Interrupted, c.Grace, patience) })
+		case <-hurried:
+			hurried = nil
+			c.update(func(now time.Time) { c.stopWithin(now, Interrupted, 0, patience/2) })
 		case <-retired:
 			retired = nil
 			c.update(func(now time.Time) { c.stop(now, Retired) })

@@ -71,3 +71,16 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestFormatsReadBack(t *testing.T) {
+	for _, text := range []string{"100ms", "1.5s", "10m", "1h", "1h30m", "1h0m5s", "2d"} {
+		if d, _ := ParseDuration(text); FormatDuration(d) != text {
+			t.Errorf("%s came back as %s", text, FormatDuration(d))
+		}
+	}
+	for _, text := range []string{"1000", "512K", "128M", "1536M", "2G"} {
+		if size, _ := ParseSize(text); FormatSize(size) != text {
+			t.Errorf("%s came back as %s", text, FormatSize(size))
+		}
+	}
+}

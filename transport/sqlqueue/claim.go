@@ -83,7 +83,7 @@ func (s *Store) claimedTogether(queues []string) int {
 func (c *claim) takeFrom(ctx context.Context, queues []string) (exhausted bool, err error) {
 	from, rescan := c.cursors.begin(queues)
 	var seen outlook
-	peek := []step{c.peek(queues, from, &seen)}
+	peek := []step{c.store.peek(queues, from, &seen)}
 	defer func() { c.claimAgainIn(seen.soonest()) }()
 
 	// Where a claim needs a lock that others wait for, see first if it is worth it.

@@ -112,7 +112,7 @@ func (l *lease) worthWaking(ctx context.Context) []string {
 		return queues
 	}
 	var seen outlook
-	if l.store.read(ctx, l.peek(queues, nil, &seen)) != nil {
+	if l.store.read(ctx, l.store.peek(queues, nil, &seen)) != nil {
 		return queues
 	}
 	return slices.DeleteFunc(slices.Clone(queues), func(queue string) bool {

@@ -35,9 +35,9 @@ type outlook struct {
 	took time.Duration
 }
 
-func (l *lease) peek(queues []string, from []position, seen *outlook) step {
+func (s *Store) peek(queues []string, from []position, seen *outlook) step {
 	a := args{}
-	l.store.addQueueArgs(a, queues, from)
+	s.addQueueArgs(a, queues, from)
 	seen.waits, seen.heldBack = map[string]time.Duration{}, map[string]bool{}
 	return peekQueues.With(a).Each(func(row sqldb.Row) error {
 		var (
@@ -50,11 +50,11 @@ func (l *lease) peek(queues []string, from []position, seen *outlook) step {
 		if seen.took = sqldb.Duration(done - seen.now); err != nil || first == nil {
 			return err
 		}
-		opens := max(*first, heldUntil, l.store.options.Queues[queue].Rate.nextStart(refilledAt))
+		opens := max(*first, heldUntil, s.options.Queues[queue].Rate.nextStart(refilledAt))
 		if !paused {
 			seen.waits[queue] = sqldb.Duration(opens - seen.now)
 		}
-		seen.heldBack[queue] = *first <= seen.now && (paused || opens > seen.now || l.store.limited(queue))
+		seen.heldBack[queue] = *first <= seen.now && (paused || opens > seen.now || s.limited(queue))
 		return nil
 	})
 }

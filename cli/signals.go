@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/messenger/messenger/supervisor"
+)
+
+// stopSignals returns a context that the first SIGINT or SIGTERM ends, and one
+// that the second ends. It listens for the rest of the process's life, so that
+// no later signal cuts the tidying up short. link is nil outside a supervisor.
+func stopSignals(parent context.Context, link *supervisor.Link) (stopping, hurrying context.Context) {
+	hurrying, hurry := context.WithCancel(context.WithoutCancel(parent))
+	stopping, stop := context.WithCancel(parent)
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		defer hurry()
+		<-signals
+		link.Signalled()
+		stop()
+		for again := range signals {
+			if link == nil || again != syscall.SIGTERM { // a supervisor repeats what the whole service got
+				return
+			}
+		}
+	}()
+	return stopping, hurrying
+}
