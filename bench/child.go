@@ -11,8 +11,6 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
-
-	"github.com/prometheus/procfs"
 )
 
 // A child is one process of a contender. It takes one request at a time, and
@@ -45,7 +43,11 @@ func (c *child) launch(dsn string) (err error) {
 		command = []string{"/proc/self/exe"}
 	}
 	c.cmd = exec.CommandContext(t.ctx, command[0], command[1:]...)
-	c.cmd.Env = append(os.Environ(), contenderVariable+"="+t.contender.name, dsnVariable+"="+dsn)
+	variation, err := json.Marshal(t.variation)
+	if err != nil {
+		return err
+	}
+	c.cmd.Env = append(os.Environ(), contenderVariable+"="+t.contender.name, dsnVariable+"="+dsn, variationVariable+"="+string(variation))
 	if t.plan.profiles != "" {
 		name := fmt.Sprintf("%s-%s-%d.prof", t.workload, t.contender, t.children)
 		c.cmd.Env = append(c.cmd.Env, profileVariable+"="+filepath.Join(t.plan.profiles, name))
@@ -93,39 +95,23 @@ func (c *child) dispatch(l load) time.Duration {
 func (c *child) consume(h handling) { c.ask(request{Consume: &h}) }
 
 // await waits until this process has handled count messages in all.
-func (c *child) await(count int) reply { return c.ask(request{Await: &count}) }
+func (c *child) await(count int) reply {
+	r := c.ask(request{Await: &count})
+	c.trial.require(r.Violations == 0, "%d messages overlapped or overtook others of their key", r.Violations)
+	return r
+}
 
 func (c *child) pending() int { return c.ask(request{Pending: true}).Count }
 
 // expectPending fails the trial unless the store holds exactly count messages.
 func (c *child) expectPending(count int) {
-	if got := c.pending(); got != count {
-		c.trial.step(func() error { return fmt.Errorf("the store holds %d messages, not %d", got, count) })
-	}
+	got := c.pending()
+	c.trial.require(got == count, "the store holds %d messages, not %d", got, count)
 }
 
 // awaitEmpty returns when the store was first seen with every message done.
-// That is when the count began, so that the time it takes is charged to nobody.
 func (c *child) awaitEmpty() time.Time {
-	for {
-		asked := time.Now()
-		if c.pending() == 0 {
-			return asked
-		}
-		time.Sleep(2 * time.Millisecond)
-	}
+	return c.trial.until(2*time.Millisecond, func() bool { return c.pending() == 0 })
 }
 
-// peakMegabytes reads /proc because a child's rusage starts from its parent's peak.
-func (c *child) peakMegabytes() (peak float64) {
-	c.trial.step(func() error {
-		process, err := procfs.NewProc(c.cmd.Process.Pid)
-		if err != nil {
-			return err
-		}
-		status, err := process.NewStatus()
-		peak = float64(status.VmHWM) / 1e6
-		return err
-	})
-	return peak
-}
+func (c *child) peakMegabytes() float64 { return c.trial.memory(c.cmd).peak }

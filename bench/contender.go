@@ -2,11 +2,7 @@ package main
 
 import (
 	"context"
-	"database/sql"
-	"strings"
-
-	"github.com/jackc/pgx/v5/pgxpool"
-	_ "github.com/mattn/go-sqlite3"
+	"slices"
 )
 
 // A contender is one queue with its settings.
@@ -14,6 +10,8 @@ type contender struct {
 	name string
 	role role
 	can  abilities
+	// variant marks one that differs from another contender only in how it consumes.
+	variant bool
 
 	// open connects to dsn and creates the tables that it lacks. It runs in the child process.
 	open func(ctx context.Context, dsn string) (queue, error)
@@ -43,7 +41,10 @@ const (
 
 func (c contender) String() string { return c.name }
 
-func (c contender) canRun(w workload) bool { return c.can&w.needs == w.needs }
+func (c contender) canRun(w workload) bool {
+	invited := w.only == nil || slices.Contains(w.only, c.name)
+	return invited && c.can&w.needs == w.needs && (!c.variant || w.needs&consuming != 0)
+}
 
 // A queue is a contender written in Go. It must be safe for concurrent use.
 type queue interface {
@@ -59,36 +60,19 @@ type queue interface {
 
 // A message is what every contender carries, as JSON.
 type message struct {
-	Sent int64  `json:"sent"` // Unix time in microseconds
-	Text string `json:"text"`
+	Sent   int64  `json:"sent"` // Unix time in microseconds
+	Number int    `json:"n"`    // its place in its load, from firstNumber
+	Text   string `json:"text"`
 	// Key, if set, orders the message behind earlier ones with the same key.
-	Key string `json:"-"`
+	Key  string `json:"-"`
+	Mode mode   `json:"-"`
 }
 
+// firstNumber gives every number as many digits.
+const firstNumber = 100_000_000
+
 // messageOverhead is the size of a message's JSON without its text.
-const messageOverhead = len(`{"sent":1234567890123456,"text":""}`)
+const messageOverhead = len(`{"sent":1234567890123456,"n":123456789,"text":""}`)
 
 // maxCallers is the most callers that dispatch at once. Each may have a connection.
 const maxCallers = 64
-
-func openPool(ctx context.Context, dsn string) (*pgxpool.Pool, error) {
-	config, err := pgxpool.ParseConfig(dsn)
-	if err != nil {
-		return nil, err
-	}
-	config.MaxConns = maxCallers
-	return pgxpool.NewWithConfig(ctx, config)
-}
-
-const sqliteScheme = "sqlite://"
-
-// openSQLite keeps to one connection, as both River and goqite advise.
-func openSQLite(dsn string) (*sql.DB, error) {
-	const options = "?_journal_mode=WAL&_synchronous=FULL&_busy_timeout=30000&_txlock=immediate"
-	db, err := sql.Open("sqlite3", strings.TrimPrefix(dsn, sqliteScheme)+options)
-	if err != nil {
-		return nil, err
-	}
-	db.SetMaxOpenConns(1)
-	return db, nil
-}

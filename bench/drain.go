@@ -22,7 +22,7 @@ var drainUnderSnapshot = workload{
 	metrics: []metric{{title: "drain, an old transaction held open", unit: perSecond, ratio: 3}},
 	run: func(t *trial) []float64 {
 		b := fill(t, load{Count: t.scaled(200_000)})
-		t.execute(b.dsn, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT txid_current()")
+		t.holdSnapshot(b.dsn)
 		return b.rate(handling{})
 	},
 }

@@ -11,13 +11,19 @@ import (
 
 var node = cmp.Or(os.Getenv("BENCH_NODE"), "node")
 
+const smallLocalQueue, largeLocalQueue = 500, 2000
+
 // graphile is Graphile Worker with a local queue of the given size. The best
 // size depends on the workload, so more than one takes part.
+//
+// The local queue is safe with keys too: in this version a batched fetch keeps
+// only the first job of each named queue. The keyed workload checks that.
 func graphile(localQueue int) contender {
 	size := strconv.Itoa(localQueue)
 	return contender{
 		name:    "graphile-" + size,
 		can:     onPostgres | consuming | keys,
+		variant: localQueue != smallLocalQueue,
 		command: []string{node, "graphile/serve.js", size},
 		prepare: installGraphile,
 	}

@@ -28,7 +28,7 @@ import (
 	"github.com/messenger/messenger/internal/testenv"
 )
 
-var contenders = []contender{riverContender, graphile(500), graphile(2000), goqiteContender, bareContender}
+var contenders = []contender{messengerContender, riverContender, graphile(smallLocalQueue), graphile(largeLocalQueue), goqiteContender, bareContender}
 
 var workloads = []workload{
 	drain, drainUnderSnapshot, drainKeyed, drainSlow,
@@ -44,6 +44,7 @@ type plan struct {
 	scale      float64
 	timeout    time.Duration
 	profiles   string
+	scratch    string // a directory that is removed at the end
 }
 
 func main() {
@@ -67,6 +68,10 @@ func benchmark(ctx context.Context) error {
 	if err := p.prepareContenders(); err != nil {
 		return err
 	}
+	if p.scratch, err = os.MkdirTemp("", "messenger-bench-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(p.scratch)
 	server, err := testenv.StartPostgres(testenv.PostgresOptions{Durable: true})
 	if err != nil {
 		return err
@@ -84,12 +89,14 @@ func benchmark(ctx context.Context) error {
 
 func parsePlan() (p plan, err error) {
 	flag.IntVar(&p.rounds, "rounds", 3, "runs of each workload by each contender")
-	flag.Float64Var(&p.scale, "scale", 1, "factor on every number of messages")
+	flag.Float64Var(&p.scale, "scale", 1, "factor on every number of messages, and on the time of those workloads that run for a time")
 	flag.DurationVar(&p.timeout, "timeout", 15*time.Minute, "time allowed for one run")
 	flag.StringVar(&p.profiles, "profiles", "", "`directory` for a CPU profile of each Go process")
+	long := flag.Bool("long", false, "run the long workloads too")
 	chosen := flag.String("contenders", "", "comma-separated `names` out of "+names(contenders)+" (default all)")
 	flag.Usage = func() {
-		fmt.Fprintf(os.Stderr, "Usage: go run . [flags] [workload...]\n\nWorkloads: %s\n\n", names(workloads))
+		fmt.Fprintf(os.Stderr, "Usage: go run . [flags] [workload...]\n\nWorkloads: %s\n\nLong workloads: %s\n\n",
+			names(workloadsThatAre(false)), names(workloadsThatAre(true)))
 		flag.PrintDefaults()
 	}
 	flag.Parse()
@@ -99,12 +106,19 @@ func parsePlan() (p plan, err error) {
 	if p.workloads, err = choose(workloads, flag.Args()); err != nil {
 		return p, err
 	}
+	if flag.NArg() == 0 && !*long {
+		p.workloads = workloadsThatAre(false)
+	}
 	p.contenders, err = choose(contenders, strings.Fields(strings.ReplaceAll(*chosen, ",", " ")))
 	p.contenders = slices.DeleteFunc(p.contenders, func(c contender) bool { return !slices.ContainsFunc(p.workloads, c.canRun) })
 	if err == nil && len(p.contenders) == 0 {
 		err = errors.New("none of these contenders can run these workloads: leave out -contenders")
 	}
 	return p, err
+}
+
+func workloadsThatAre(long bool) []workload {
+	return slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return w.long != long })
 }
 
 // choose returns the wanted items, or all if none is named.

@@ -20,6 +20,7 @@ type metric struct {
 	title string
 	unit  unit
 	ratio float64 // how many times better than the best peer ours must be
+	rival string  // the peer that ratio refers to, if not the best
 	bound float64 // the worst value that ours may have
 }
 
@@ -32,7 +33,11 @@ type unit struct {
 var (
 	perSecond    = unit{suffix: "/s"}
 	milliseconds = unit{suffix: " ms", decimals: 2, lowerIsBetter: true}
+	seconds      = unit{suffix: " s", decimals: 1, lowerIsBetter: true}
 	megabytes    = unit{suffix: " MB", lowerIsBetter: true}
+	share        = unit{suffix: "%"} // of a rate that the same run measured
+	growth       = unit{suffix: "x", decimals: 2, lowerIsBetter: true}
+	ofACore      = unit{suffix: "% of a core", decimals: 2, lowerIsBetter: true}
 )
 
 func (u unit) format(value float64) string {
@@ -88,7 +93,7 @@ func table(entrants []contender, rows []row) string {
 	for _, c := range entrants {
 		header = append(header, c.name)
 	}
-	header = append(header, "Against best peer", "Target", "Result")
+	header = append(header, "Against peer", "Target", "Result")
 	lines := [][]string{header, slices.Repeat([]string{"---"}, len(header))}
 	for _, r := range rows {
 		line := []string{r.title}
@@ -154,7 +159,7 @@ func (r row) judge(entrants []contender) (ratio, result string) {
 // best returns the best median in a role, or zero if it has none. A failed run voids a contender's others.
 func (r row) best(entrants []contender, role role) (name string, median float64) {
 	for _, c := range entrants {
-		if c.role != role || r.failed[c.name] || len(r.values[c.name]) == 0 {
+		if c.role != role || role == peer && r.rival != "" && c.name != r.rival || r.failed[c.name] || len(r.values[c.name]) == 0 {
 			continue
 		}
 		if m := quantile(r.values[c.name], 0.5); median == 0 || r.unit.advantage(m, median) > 1 {

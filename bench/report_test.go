@@ -25,6 +25,10 @@ func TestTableHoldsOursToTheBestPeer(t *testing.T) {
 			metric{unit: perSecond, ratio: 1, bound: 900}, [][]float64{{800}, {400}},
 			"800/s | 400/s |  |  | 2.00x a | 1x and 900/s | missed",
 		},
+		{
+			metric{unit: perSecond, ratio: 4, rival: "a"}, [][]float64{{500}, {100}, {400}},
+			"500/s | 100/s | 400/s |  | 5.00x a | 4x | met",
+		},
 		{metric{unit: megabytes, bound: 40}, [][]float64{{30}}, "30 MB |  |  |  |  | 40 MB | met"},
 		{metric{unit: perSecond, ratio: 2}, [][]float64{{30}}, "30/s |  |  |  |  | 2x | "},
 		{metric{unit: perSecond, ratio: 2}, [][]float64{{30, -1}, {1}}, "failed | 1/s |  |  |  | 2x | "},

@@ -5,7 +5,6 @@ import (
 	"context"
 	"log/slog"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/riverqueue/river"
@@ -27,7 +26,7 @@ type riverArgs message
 func (riverArgs) Kind() string { return "bench" }
 
 func openRiver(ctx context.Context, dsn string) (queue, error) {
-	if strings.HasPrefix(dsn, sqliteScheme) {
+	if isSQLite(dsn) {
 		db, err := openSQLite(dsn)
 		if err != nil {
 			return nil, err

@@ -47,6 +47,7 @@ type session struct {
 	queue   queue
 	ended   chan error // the input or the worker has ended, and the process with it
 	handled atomic.Int64
+	referee referee
 
 	mu        sync.Mutex
 	latencies []time.Duration
@@ -78,6 +79,7 @@ func (s *session) answer(ctx context.Context, r request) (reply, error) {
 	case r.Dispatch != nil:
 		return reply{}, s.dispatch(ctx, *r.Dispatch)
 	case r.Consume != nil:
+		s.referee.finished = make([]atomic.Int64, r.Consume.Keys)
 		go func() { s.ended <- s.queue.consume(ctx, r.Consume.Concurrency, s.handler(*r.Consume)) }()
 		return reply{}, nil
 	case r.Await != nil:
@@ -122,9 +124,9 @@ func (s *session) call(ctx context.Context, l load, text string, first, count in
 	if l.Pause > 0 {
 		time.Sleep(l.Pause/2 + rand.N(l.Pause))
 	}
-	batch, now := make([]message, count), time.Now().UnixMicro()
+	batch, now := make([]message, count), time.Now().Add(l.Lead).UnixMicro()
 	for i := range batch {
-		batch[i] = message{Sent: now, Text: text}
+		batch[i] = message{Sent: now, Number: firstNumber + first + i, Text: text, Mode: l.Mode}
 		if l.Keys > 0 {
 			batch[i].Key = strconv.Itoa((first + i) % l.Keys)
 		}
@@ -143,6 +145,9 @@ func (s *session) handler(h handling) func(message) {
 			s.latencies = append(s.latencies, waited)
 			s.mu.Unlock()
 		}
+		if h.Keys > 0 {
+			s.referee.watch(m)
+		}
 		time.Sleep(h.Sleep)
 		s.handled.Add(1)
 	}
@@ -154,7 +159,7 @@ func (s *session) await(count int) reply {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := reply{Count: int(s.handled.Load()), Latencies: s.latencies}
+	r := reply{Count: int(s.handled.Load()), Latencies: s.latencies, Violations: int(s.referee.violations.Load())}
 	s.latencies = nil
 	return r
 }

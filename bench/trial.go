@@ -3,24 +3,31 @@ package main
 import (
 	"cmp"
 	"context"
+	"database/sql"
+	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
-
-	"github.com/jackc/pgx/v5"
+	"time"
 
 	"github.com/messenger/messenger/internal/testenv"
 )
 
 // A workload is one thing to measure.
 type workload struct {
-	name    string
-	needs   abilities
-	metrics []metric
+	name      string
+	needs     abilities
+	only      []string      // the contenders that take part; nil means all that can
+	long      bool          // it runs only when named, or with -long
+	roundTrip time.Duration // added to every exchange with PostgreSQL
+	metrics   []metric
 	// run returns a value for each metric.
 	run func(t *trial) []float64
 }
+
+var (
+	onlyOurs     = []string{messengerContender.name}
+	oursAndRiver = []string{messengerContender.name, riverContender.name}
+)
 
 func (w workload) String() string { return w.name }
 
@@ -33,6 +40,8 @@ type trial struct {
 	server    *testenv.Postgres
 	workload  workload
 	contender contender
+	variation variation // for the children started from now on
+	databases map[string]*sql.DB
 	children  int
 	cleanups  []func() error
 	err       error
@@ -41,7 +50,7 @@ type trial struct {
 func (p plan) runTrial(ctx context.Context, server *testenv.Postgres, w workload, c contender) ([]float64, error) {
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
-	t := &trial{ctx: ctx, plan: p, server: server, workload: w, contender: c}
+	t := &trial{ctx: ctx, plan: p, server: server, workload: w, contender: c, databases: map[string]*sql.DB{}}
 	values := w.run(t)
 	for _, cleanup := range slices.Backward(t.cleanups) {
 		t.err = cmp.Or(t.err, cleanup())
@@ -60,48 +69,47 @@ func (t *trial) onEnd(cleanup func() error) { t.cleanups = append(t.cleanups, cl
 // scaled applies -scale to a number of messages.
 func (t *trial) scaled(count int) int { return max(1, int(float64(count)*t.plan.scale)) }
 
-// database returns the DSN of a new database of the kind that the workload needs.
-func (t *trial) database() (dsn string) {
-	t.step(func() (err error) {
-		if t.workload.needs&onSQLite == 0 {
-			dsn, err = t.server.CreateDatabase()
-			t.onEnd(func() error { return t.server.DropDatabase(dsn) })
-			return err
-		}
-		dir, err := os.MkdirTemp("", "messenger-bench-")
-		dsn = sqliteScheme + filepath.Join(dir, "bench.db")
-		t.onEnd(func() error { return os.RemoveAll(dir) })
-		return err
-	})
-	return dsn
+// scaledTime applies -scale to a duration.
+func (t *trial) scaledTime(d time.Duration) time.Duration {
+	return time.Duration(float64(d) * t.plan.scale)
 }
 
-// checkpoint keeps the cost of setting up out of the time that follows.
-func (t *trial) checkpoint(dsn string) {
-	if strings.HasPrefix(dsn, sqliteScheme) {
-		t.step(func() error {
-			db, err := openSQLite(dsn)
-			if err != nil {
-				return err
-			}
-			defer db.Close()
-			_, err = db.ExecContext(t.ctx, "PRAGMA wal_checkpoint(TRUNCATE)")
-			return err
-		})
-	} else {
-		t.execute(dsn, "CHECKPOINT")
+// require fails the trial unless ok.
+func (t *trial) require(ok bool, format string, args ...any) {
+	if !ok {
+		t.step(func() error { return fmt.Errorf(format, args...) })
 	}
 }
 
-// execute runs sql on a PostgreSQL connection that stays open until the trial ends.
-func (t *trial) execute(dsn, sql string) {
+func (t *trial) sleep(d time.Duration) {
 	t.step(func() error {
-		conn, err := pgx.Connect(t.ctx, dsn)
-		if err != nil {
-			return err
+		select {
+		case <-time.After(d):
+			return nil
+		case <-t.ctx.Done():
+			return t.ctx.Err()
 		}
-		t.onEnd(func() error { return conn.Close(t.ctx) })
-		_, err = conn.Exec(t.ctx, sql)
+	})
+}
+
+// until returns when the first check that found done true began, so that the
+// time that it takes is charged to nobody.
+func (t *trial) until(pause time.Duration, done func() bool) time.Time {
+	for {
+		asked := time.Now()
+		if done() || t.err != nil {
+			return asked
+		}
+		t.sleep(pause)
+	}
+}
+
+// directory returns an empty one that lasts as long as the trial.
+func (t *trial) directory() (dir string) {
+	t.step(func() (err error) {
+		dir, err = os.MkdirTemp(t.plan.scratch, "")
+		t.onEnd(func() error { return os.RemoveAll(dir) })
 		return err
 	})
+	return dir
 }

@@ -1,9 +1,10 @@
 // Graphile Worker as a contender. It answers the requests of ../protocol.go as ../serve.go does.
 import { createInterface } from "node:readline";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as yieldOnce, setTimeout as sleep } from "node:timers/promises";
 import { Logger, makeWorkerUtils, run } from "graphile-worker";
 
 const nanosecondsPerMillisecond = 1e6;
+const firstNumber = 1e8;
 const localQueueSize = Number(process.argv[2]);
 const connectionString = process.env.BENCH_DSN;
 const logger = new Logger(() => (level, text) => {
@@ -16,6 +17,7 @@ const now = () => 1e15 + Number(process.hrtime.bigint() / 1000n);
 const utils = await makeWorkerUtils({ connectionString, logger, maxPoolSize: 64 });
 await utils.migrate();
 let handled = 0;
+let violations = 0;
 const latencies = [];
 
 console.log("{}");
@@ -32,7 +34,7 @@ function answer(request) {
 }
 
 async function dispatch({ count, bytes, callers, batch, keys, pause }) {
-  const text = randomText(bytes - JSON.stringify({ sent: now(), text: "" }).length);
+  const text = randomText(bytes - JSON.stringify({ sent: now(), n: firstNumber, text: "" }).length);
   const queueName = (number) => (keys ? String(number % keys) : undefined);
   let taken = 0;
 
@@ -42,11 +44,12 @@ async function dispatch({ count, bytes, callers, batch, keys, pause }) {
       const length = Math.min(batch || 1, count - first);
       taken += length;
       if (pause) await sleep((pause / nanosecondsPerMillisecond) * (0.5 + Math.random()));
-      const payload = { sent: now(), text };
+      const sent = now();
+      const payload = (number) => ({ sent, n: firstNumber + number, text });
       if (batch) {
-        await utils.addJobs(Array.from({ length }, (_, i) => ({ identifier: "bench", payload, queueName: queueName(first + i) })));
+        await utils.addJobs(Array.from({ length }, (_, i) => ({ identifier: "bench", payload: payload(first + i), queueName: queueName(first + i) })));
       } else {
-        await utils.addJob("bench", payload, { queueName: queueName(first) });
+        await utils.addJob("bench", payload(first), { queueName: queueName(first) });
       }
     }
   }
@@ -57,9 +60,21 @@ function randomText(length) {
   return Array.from({ length }, () => String.fromCharCode(97 + Math.floor(Math.random() * 26))).join("");
 }
 
-async function consume({ concurrency, sleep: work, timed }) {
+async function consume({ concurrency, sleep: work, timed, keys }) {
+  const finished = new Array(keys).fill(0);
+
+  // As in ../order.go.
+  async function watch(number) {
+    const key = number % keys;
+    const earlier = Math.floor(number / keys);
+    const before = finished[key];
+    await yieldOnce();
+    if (finished[key]++ !== earlier || before !== earlier) violations++;
+  }
+
   async function bench(payload) {
     if (timed) latencies.push((now() - payload.sent) * 1000);
+    if (keys) await watch(payload.n - firstNumber);
     if (work) await sleep(work / nanosecondsPerMillisecond);
     handled++;
   }
@@ -77,7 +92,7 @@ async function consume({ concurrency, sleep: work, timed }) {
 
 async function awaitHandled(count) {
   while (handled < count) await sleep(2);
-  return { count: handled, latencies: latencies.splice(0) };
+  return { count: handled, latencies: latencies.splice(0), violations };
 }
 
 async function pending() {
