@@ -17,7 +17,7 @@ func checkAbilities(c *config.Config, opened stores) error {
 			continue
 		}
 		for _, key := range unsupported(t, store) {
-			errs = append(errs, problem(c, t, key, "%s:// does not support this; remove it, or remove the dsn for a queue in the database", schemeOf(t)))
+			errs = append(errs, problem(c, t, key, "%s:// does not support this; remove it, or remove the dsn for a queue in the database", t.Scheme()))
 		}
 		if target := expiryTarget(t); store != nil && expires(t) && opened[target] != store {
 			errs = append(errs, problem(c, t, "on_expire", "expired messages cannot move to %q, which is in another store; name a transport of the same store", target))

@@ -112,6 +112,6 @@ func (a *App) onlyTransport() ([]consumer.Transport, error) {
 // NeedsDatabase is false for an app whose messages all stay within its process.
 func (a *App) NeedsDatabase() bool {
 	return slices.ContainsFunc(a.Config.Transports, func(t config.Transport) bool {
-		return schemeOf(t) != syncScheme && schemeOf(t) != memoryScheme
+		return t.Scheme() != syncScheme && t.Scheme() != memoryScheme
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/messenger/messenger/config"
 	"github.com/messenger/messenger/transport"
@@ -70,7 +69,7 @@ func (a *App) openStores(s *settings) (stores, error) {
 	opened := stores{}
 	inMemory := newMemoryStore(a.Config)
 	for _, t := range a.Config.Transports {
-		switch scheme := schemeOf(t); {
+		switch scheme := t.Scheme(); {
 		case t.Unresolved.Err() != nil:
 			opened[t.Name] = &unusable{t.Unresolved.Err()}
 		case scheme == "":
@@ -94,15 +93,10 @@ func (a *App) openStores(s *settings) (stores, error) {
 	return opened, nil
 }
 
-func schemeOf(t config.Transport) string {
-	scheme, _, _ := strings.Cut(t.DSN, "://")
-	return strings.ToLower(scheme)
-}
-
 func newMemoryStore(c *config.Config) *memory.Store {
 	byQueue := map[string]config.Transport{}
 	for _, t := range c.Transports {
-		if schemeOf(t) == memoryScheme {
+		if t.Scheme() == memoryScheme {
 			byQueue[t.QueueName] = t
 		}
 	}

@@ -73,7 +73,7 @@ func (a *App) NewSupervisor(options SupervisorOptions) (*Supervisor, error) {
 
 // isDatabaseFile is also true of the log and the locks beside a SQLite file.
 func (a *App) isDatabaseFile(path string) bool {
-	file, ok := strings.CutPrefix(a.Config.Database, "sqlite://")
+	file, ok := a.Config.SQLiteFile()
 	return ok && strings.HasPrefix(path, file)
 }
 

@@ -36,11 +36,28 @@ type group struct {
 
 func commandGroups(e *env) []group {
 	return []group{
-		{"Get started:", []*cobra.Command{}},
+		{"Get started:", []*cobra.Command{
+			demoCommand(e),
+			initCommand(e),
+			checkCommand(e),
+			systemdCommand(e),
+			versionCommand(e),
+		}},
 		{"Send and handle messages:", []*cobra.Command{
 			dispatchCommand(e),
+			consumeCommand(e),
+			superviseCommand(e),
 		}},
 		{"Operate:", []*cobra.Command{
+			statsCommand(e),
+			workersCommand(e),
+			stopWorkersCommand(e),
+			showCommand(e),
+			cancelCommand(e),
+			rerunCommand(e),
+			pauseCommand(e),
+			resumeCommand(e),
+			failedCommand(e),
 			migrateCommand(e),
 		}},
 	}
@@ -70,7 +87,7 @@ func rootCommand(e *env) *cobra.Command {
 		Args:    cobra.ArbitraryArgs,
 		RunE:    helpOrUnknown,
 		PersistentPreRun: func(*cobra.Command, []string) {
-			e.log = newLogger(e.stderr, e.verbosity)
+			e.log = newLogger(e.stderr, slog.LevelInfo, e.verbosity)
 		},
 		SilenceErrors: true,
 		SilenceUsage:  true,

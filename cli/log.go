@@ -16,10 +16,12 @@ import (
 	"github.com/messenger/messenger"
 )
 
-// newLogger logs Info and above. -v adds Debug, with how each message ended, and -vv also when it was received.
-func newLogger(w io.Writer, verbosity int) *slog.Logger {
+// newLogger logs from the usual level up. -v logs from Debug, which has how each
+// message ended, and -vv also when it was received.
+func newLogger(w io.Writer, usual slog.Level, verbosity int) *slog.Logger {
 	out := &logOutput{w: w, journal: isJournal(w)}
 	options := &tint.Options{
+		Level:       usual,
 		TimeFormat:  "2006-01-02 15:04:05.000",
 		NoColor:     !isTerminal(w) || os.Getenv("NO_COLOR") != "",
 		ReplaceAttr: out.replaceAttr,

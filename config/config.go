@@ -13,6 +13,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -232,6 +233,14 @@ func (c *Config) ExtraEnv(own map[string]string) []string {
 	}
 	return env
 }
+
+// SQLiteFile is the path of the database, if that is SQLite.
+func (c *Config) SQLiteFile() (path string, ok bool) {
+	return strings.CutPrefix(c.Database, sqlitePrefix)
+}
+
+// Scheme is what stands before :// in the DSN, and empty for a queue in Config.Database.
+func (t Transport) Scheme() string { return schemeOf(t.DSN) }
 
 // Kind is "exec", "pipe", "http" or "mail".
 func (h Handler) Kind() string {
