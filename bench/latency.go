@@ -10,7 +10,7 @@ var latency = workload{
 		{title: "dispatch to handler start, p99", unit: milliseconds, ratio: 2},
 	},
 	run: func(t *trial) []float64 {
-		waits := trickle(t, t.scaled(1000))
+		waits := trickle(t, load{Count: 600})
 		return []float64{quantile(waits, 0.5), quantile(waits, 0.99)}
 	},
 }
@@ -19,25 +19,53 @@ var latencySQLite = workload{
 	name:    "sqlite-latency",
 	needs:   onSQLite | consuming,
 	metrics: []metric{{title: "SQLite dispatch to handler start, median", unit: milliseconds, ratio: 5}},
-	run:     func(t *trial) []float64 { return []float64{quantile(trickle(t, t.scaled(1000)), 0.5)} },
+	run:     medianWait(load{Count: 200}),
+}
+
+var latencyAfterCommit = workload{
+	name:    "commit-latency",
+	needs:   onPostgres,
+	only:    onlyOurs,
+	metrics: []metric{{title: "a 20 ms transaction's commit to handler start, median", unit: milliseconds, bound: 10}},
+	run:     medianWait(load{Count: 100, Mode: inTransaction, Lead: 20 * time.Millisecond}),
+}
+
+var lateness = workload{
+	name:    "lateness",
+	needs:   onPostgres,
+	only:    onlyOurs,
+	metrics: []metric{{title: "a delayed message's due time to handler start, median", unit: milliseconds, bound: 10}},
+	run:     medianWait(load{Count: 200, Mode: delayed, Lead: 250 * time.Millisecond}),
+}
+
+func medianWait(full load) func(*trial) []float64 {
+	return func(t *trial) []float64 { return []float64{quantile(trickle(t, full), 0.5)} }
 }
 
 // trickle dispatches from one process to an idle worker in another. It returns
-// the milliseconds from each call of dispatch to its handler's start.
-func trickle(t *trial, count int) []float64 {
-	const warmUp, pause = 50, 10 * time.Millisecond
+// the milliseconds from each message's Sent to its handler's start.
+func trickle(t *trial, full load) []float64 {
+	full.Pause = 10 * time.Millisecond
+	warmUp, timed := full, full
+	warmUp.Count, timed.Count = 30, t.scaled(full.Count)
+
 	dsn := t.database()
 	producer, worker := t.start(dsn), t.start(dsn)
 	worker.consume(handling{Timed: true})
-	producer.dispatch(load{Count: warmUp, Pause: pause})
-	worker.await(warmUp)
+	producer.dispatch(warmUp)
+	worker.await(warmUp.Count)
 	t.checkpoint(dsn)
 
-	producer.dispatch(load{Count: count, Pause: pause})
-	var waits []float64
-	for _, wait := range worker.await(warmUp + count).Latencies {
-		waits = append(waits, wait.Seconds()*1000)
-	}
+	producer.dispatch(timed)
+	waits := worker.await(warmUp.Count + timed.Count).Latencies
 	producer.awaitEmpty()
-	return waits
+	return inMilliseconds(waits...)
+}
+
+func inMilliseconds(durations ...time.Duration) []float64 {
+	values := make([]float64, len(durations))
+	for i, d := range durations {
+		values[i] = d.Seconds() * 1000
+	}
+	return values
 }

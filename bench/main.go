@@ -9,8 +9,17 @@
 // only if the contender's table shows that every message was stored, or done.
 // Peers are tuned for throughput; for latency, all poll at their default intervals.
 //
+// Some workloads measure only messenger, against a fixed bound or its own plain
+// rate. The long ones run when named, or with -long. To see where the time goes:
+//
+//	go run . -rounds 1 -contenders messenger -profiles /tmp drain
+//	go tool pprof -top /tmp/drain-messenger-1.prof
+//
+// Processes are numbered as they start: in a drain 0 is the producer and 1 the worker.
+//
 // To add a contender, implement [queue] and list it in [contenders].
 // To add a workload, script it with a [trial] and list it in [workloads].
+// An [installation] runs the real binary.
 package main
 
 import (
@@ -29,12 +38,6 @@ import (
 )
 
 var contenders = []contender{messengerContender, riverContender, graphile(smallLocalQueue), graphile(largeLocalQueue), goqiteContender, bareContender}
-
-var workloads = []workload{
-	drain, drainUnderSnapshot, drainKeyed, drainSlow,
-	dispatchAlone, dispatchTogether, dispatchBulk, latency,
-	drainSQLite, latencySQLite,
-}
 
 // A plan is what the command line asks for.
 type plan struct {

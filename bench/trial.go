@@ -36,6 +36,7 @@ func (w workload) String() string { return w.name }
 // a script needs no error handling.
 type trial struct {
 	ctx       context.Context
+	abort     context.CancelCauseFunc // fails the trial from another goroutine
 	plan      plan
 	server    *testenv.Postgres
 	workload  workload
@@ -50,12 +51,29 @@ type trial struct {
 func (p plan) runTrial(ctx context.Context, server *testenv.Postgres, w workload, c contender) ([]float64, error) {
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
-	t := &trial{ctx: ctx, plan: p, server: server, workload: w, contender: c, databases: map[string]*sql.DB{}}
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	t := &trial{ctx: ctx, abort: abort, plan: p, server: server, workload: w, contender: c, databases: map[string]*sql.DB{}}
 	values := w.run(t)
-	for _, cleanup := range slices.Backward(t.cleanups) {
+	t.cleanUp(0)
+	return values, t.err
+}
+
+// scope returns a function that ends the processes and databases begun from now
+// on. A measurement defers it, so that they take nothing from the next one.
+func (t *trial) scope() (end func()) {
+	from := len(t.cleanups)
+	return func() { t.cleanUp(from) }
+}
+
+func (t *trial) cleanUp(from int) {
+	if t.err != nil {
+		t.err = cmp.Or(context.Cause(t.ctx), t.err)
+	}
+	for _, cleanup := range slices.Backward(t.cleanups[from:]) {
 		t.err = cmp.Or(t.err, cleanup())
 	}
-	return values, t.err
+	t.cleanups = t.cleanups[:from]
 }
 
 func (t *trial) step(do func() error) {

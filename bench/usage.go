@@ -39,3 +39,27 @@ func (t *trial) cpuTime(cmd *exec.Cmd) time.Duration {
 	})
 	return time.Duration(used.Nano())
 }
+
+// watchPeak follows a process's peak memory, which cannot be read once it has
+// exited, until the returned function is called.
+func watchPeak(pid int) (result func() float64) {
+	stop, peak := make(chan struct{}), make(chan float64)
+	go func() {
+		var seen float64
+		for ticks := time.Tick(10 * time.Millisecond); ; {
+			select {
+			case <-ticks:
+				if f, err := readFootprint(pid); err == nil {
+					seen = max(seen, f.peak)
+				}
+			case <-stop:
+				peak <- seen
+				return
+			}
+		}
+	}()
+	return func() float64 {
+		close(stop)
+		return <-peak
+	}
+}
