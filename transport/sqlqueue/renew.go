@@ -32,6 +32,11 @@ var (
 		ON CONFLICT (id) DO UPDATE SET
 			beat_at = excluded.beat_at,
 			steady_since = CASE WHEN h.beat_at < after(now(), -@gap::float8) THEN excluded.beat_at ELSE h.steady_since END`}
+
+	hasStatistics = &statement{SQLite: `SELECT true FROM sqlite_schema WHERE name = 'sqlite_stat1'`}
+	// forgetStatistics undoes an application's ANALYZE or PRAGMA optimize. Having
+	// seen the table nearly empty, SQLite would scan all of it in every statement.
+	forgetStatistics = &statement{SQLite: `DELETE FROM sqlite_stat1 WHERE tbl = 'messenger_messages'; ANALYZE sqlite_schema`}
 )
 
 func (s *Store) renewEvery() time.Duration { return min(s.options.Lease/5, 2*time.Second) }
@@ -52,10 +57,14 @@ func (l *lease) renew(ctx context.Context) error {
 		defer cancel()
 	}
 
-	var registered bool
+	var registered, analysed bool
 	a, started := l.renewal(), time.Now()
-	if err := l.db.Run(ctx, stillRegistered.With(a).Into(&registered), renewWorker.With(a), beat.With(a)); err != nil {
+	err := l.db.Run(ctx, stillRegistered.With(a).Into(&registered), renewWorker.With(a), beat.With(a), hasStatistics.With(nil).Into(&analysed))
+	if err != nil {
 		return err
+	}
+	if analysed {
+		_ = l.db.Run(ctx, forgetStatistics.With(nil)) // the next renewal tries again
 	}
 	if !registered && l.tenure.begun() {
 		l.store.log.Warn("this worker was silent for too long, and its messages went to others; it carries on")
