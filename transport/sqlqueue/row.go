@@ -100,6 +100,9 @@ func (r *scanned) delivery() *transport.Delivery {
 		d.KeyMode = cmp.Or(transport.KeyMode(r.mode), transport.Ordered)
 	}
 	d.Headers, d.Defect = transport.DecodeHeaders(r.headers)
+	if !transport.IsText([]byte(r.key)) { // SQLite takes it, but no statement could name it
+		d.Key, d.KeyMode, d.Defect = "", "", fmt.Errorf("the key %q is not UTF-8 text", r.key)
+	}
 	if r.base64 && d.Defect == nil {
 		d.Body, d.Defect = base64.StdEncoding.AppendDecode(nil, r.body)
 	}

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/messenger/messenger/transport"
 )
 
 // lockPatience is how long a write waits for another process's. It is long, as
@@ -146,6 +148,9 @@ func (s *sqlite) explain(err error) error {
 	}
 	if _, done := errors.AsType[*explained](err); done {
 		return err
+	}
+	if notSQLite(err) {
+		err = &transport.SetupError{Err: err}
 	}
 	return &explained{fmt.Sprintf("%s: %v%s", s, err, sqliteHint(err)), err}
 }

@@ -35,6 +35,8 @@ func sqliteCode(err error) sqlite3.ErrNo {
 // Busy reports whether SQLite gave up because another connection holds a lock.
 func Busy(err error) bool { return sqliteCode(err) == sqlite3.ErrBusy }
 
+func notSQLite(err error) bool { return sqliteCode(err) == sqlite3.ErrNotADB }
+
 func sqliteRejected(err error) bool {
 	return sqliteCode(err) == sqlite3.ErrConstraint || sqliteCode(err) == sqlite3.ErrTooBig
 }

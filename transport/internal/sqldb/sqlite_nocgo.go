@@ -18,5 +18,6 @@ func (sqliteConnector) Driver() driver.Driver                        { return ni
 // Busy reports whether SQLite gave up because another connection holds a lock.
 func Busy(error) bool { return false }
 
+func notSQLite(error) bool      { return false }
 func sqliteRejected(error) bool { return false }
 func sqliteHint(error) string   { return "" }
