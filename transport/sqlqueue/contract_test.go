@@ -1,6 +1,7 @@
 package sqlqueue_test
 
 import (
+	"flag"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
@@ -12,7 +13,10 @@ import (
 	"github.com/messenger/messenger/transport/transporttest"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "6") // most tests wait more than they work; the command line still decides
+	testenv.Main(m)
+}
 
 // open returns a store that closes with the test.
 func open(t testing.TB, dsn string, options sqlqueue.Options) *sqlqueue.Store {
