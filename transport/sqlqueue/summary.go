@@ -81,11 +81,11 @@ const (
 
 	selectSummary = `SELECT ` + commonColumns + stateOfRow + `,
 		seconds(CASE WHEN token IS NULL THEN available_at ELSE delivered_at END), seconds(expires_at), coalesce(worker, 0),
-		` + headOfRow + `, crashes, last_error, coalesce(origin, ''), overtaken, available_at::text, turn
+		` + headOfRow + ` AS head, crashes, last_error, coalesce(origin, ''), overtaken, available_at::text AS place, turn
 		FROM messenger_messages AS m`
 
 	selectKeptSummary = `SELECT ` + commonColumns + `outcome,
-		seconds(finished_at), NULL::float8, 0, id, 0, '', '', false, finished_at::text, 0
+		seconds(finished_at), NULL::float8, 0, id AS head, 0, '', '', false, finished_at::text AS place, 0
 		FROM messenger_handled`
 )
 
