@@ -69,7 +69,8 @@ type Transport struct {
 // A Route sends one copy of each matching message to each of its transports.
 type Route struct {
 	// Type is a message type or a pattern of words between dots, in which *
-	// is one word and # any number of words. A * alone matches every type.
+	// is one word and # any number of words. A * alone matches every type,
+	// and App\Message\* every PHP class in that namespace.
 	Type       string
 	Transports []string
 }

@@ -14,17 +14,15 @@ type patterns[V any] struct {
 }
 
 type pattern[V any] struct {
-	text  string
-	words []string
-	value V
+	text      string
+	separator string
+	words     []string
+	value     V
 }
 
 // at returns the place of a type or pattern, which it makes if need be.
 func (p *patterns[V]) at(text string) *V {
-	words := strings.Split(text, ".")
-	if text == "*" {
-		words = []string{"#"}
-	}
+	separator, words := wordsOf(text)
 	if count(words, "*")+count(words, "#") == 0 {
 		if p.exact == nil {
 			p.exact = map[string]*V{}
@@ -39,10 +37,21 @@ func (p *patterns[V]) at(text string) *V {
 			return &known.value
 		}
 	}
-	added := &pattern[V]{text: text, words: words}
+	added := &pattern[V]{text: text, separator: separator, words: words}
 	p.wild = append(p.wild, added)
 	slices.SortStableFunc(p.wild, func(a, b *pattern[V]) int { return bySpecificity(a.words, b.words) })
 	return &added.value
+}
+
+// wordsOf also knows Symfony's App\Message\*, which matches all that is in that namespace.
+func wordsOf(pattern string) (separator string, words []string) {
+	if namespace, ok := strings.CutSuffix(pattern, `\*`); ok {
+		return `\`, append(strings.Split(namespace, `\`), "*", "#")
+	}
+	if pattern == "*" {
+		pattern = "#"
+	}
+	return ".", strings.Split(pattern, ".")
 }
 
 // match returns the value for a message type, or the zero value.
@@ -50,8 +59,12 @@ func (p *patterns[V]) match(messageType string) (value V) {
 	if exact := p.exact[messageType]; exact != nil {
 		return *exact
 	}
-	words := strings.Split(messageType, ".")
+	var separator string
+	var words []string
 	for _, candidate := range p.wild {
+		if candidate.separator != separator {
+			separator, words = candidate.separator, strings.Split(messageType, candidate.separator)
+		}
 		if matches(candidate.words, words) {
 			return candidate.value
 		}

@@ -21,7 +21,7 @@ type settings struct {
 }
 
 func newSettings(options []Option) *settings {
-	s := &settings{logger: slog.Default(), openers: map[string]StoreOpener{}}
+	s := &settings{logger: slog.Default(), openers: map[string]StoreOpener{doctrineScheme: doctrineStores{}.open}}
 	for _, option := range options {
 		option(s)
 	}

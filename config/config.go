@@ -46,8 +46,9 @@ type Config struct {
 	Pools      []Pool
 	Schedules  []Schedule
 	Alerts     []Alert
-	HTTP       *HTTP  // nil when off
-	Symfony    string // the absolute path of a Symfony project, or empty
+	HTTP       *HTTP   // nil when off
+	Symfony    string  // the absolute path of a Symfony project, or empty
+	Imported   *Import // what Load took from that project; nil without one
 
 	lines map[string]int // the line of each setting, by its path
 }

@@ -66,6 +66,9 @@ func Load(path string) (*Config, error) {
 	if err := c.decode(source); err != nil {
 		return nil, err
 	}
+	if err := c.importSymfony(); err != nil {
+		return nil, err
+	}
 	if err := c.Prepare(); err != nil {
 		return nil, err
 	}

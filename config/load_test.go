@@ -57,7 +57,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 	}
 	assertSame(t, load(t, dir, fullSource()), &Config{
 		Path: dir + "/config.yaml", Dir: dir, Database: "sqlite://" + dir + "/data/café.db", Schema: "jobs", NoAutoSetup: true,
-		Lease: 20 * time.Second, Grace: time.Minute, RetryStrategy: retries(5), FailureTransport: "dead", Symfony: filepath.Dir(dir) + "/shop",
+		Lease: 20 * time.Second, Grace: time.Minute, RetryStrategy: retries(5), FailureTransport: "dead",
 		Transports: []Transport{
 			plain("high", ""),
 			{

@@ -52,7 +52,9 @@ func (u Unresolved) Err() error { return joinProblems(u) }
 func (c *Config) Check() error {
 	all := slices.Clone(c.DatabaseUnresolved)
 	for _, t := range c.Transports {
-		all = append(all, t.Unresolved...)
+		if !c.IsForPHP(t.Name) {
+			all = append(all, t.Unresolved...)
+		}
 	}
 	for _, h := range c.Handlers {
 		all = append(all, h.Unresolved...)

@@ -150,7 +150,7 @@ func (v *validator) checkWord(at, name string) {
 
 func (v *validator) checkPattern(at, pattern string) {
 	v.checkName(at, pattern)
-	for word := range strings.SplitSeq(pattern, ".") {
+	for word := range strings.SplitSeq(strings.TrimSuffix(pattern, `\*`), ".") {
 		if len(word) > 1 && strings.Contains(word, "*") {
 			v.fail(at, `* stands for one whole word between dots, and # for any number; write it as in "order.*" or "order.#"`)
 			return

@@ -5,7 +5,6 @@ lease: 20s
 grace: 1m
 retry_strategy: {max_retries: 5, delay: 500, multiplier: 3, max_delay: 2d, jitter: 0}
 failure_transport: dead
-symfony: ../shop
 
 x-slow: &slow
   timeout: none
