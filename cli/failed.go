@@ -82,7 +82,7 @@ func printDeadLetters(t *table, letters []ops.Message) {
 	}
 	t.row("ID", "TYPE", "ORIGIN", "KEY", "DIED", "ERROR")
 	for _, m := range letters {
-		t.row(digits(m.ID), m.Type, cmp.Or(m.Origin, "-"), cmp.Or(m.Key, "-"), cmp.Or(fromNow(m.DiedAt), "-"), oneLine(m.Error, errorWidth))
+		t.row(digits(m.ID), m.Type, cmp.Or(m.Origin, "-"), cmp.Or(m.Key, "-"), cmp.Or(fromNow(m.DiedAt), "-"), errorCell(m.Error))
 	}
 }
 
@@ -94,7 +94,7 @@ func printDeadStats(t *table, stats ops.DeadStats) {
 	t.row("COUNT", "TYPE", "FIRST", "LAST", "ERROR")
 	rest := stats.Total
 	for _, g := range stats.Groups {
-		t.row(digits(g.Count), g.Type, fromNow(g.First), fromNow(g.Last), oneLine(g.Error, errorWidth))
+		t.row(digits(g.Count), g.Type, fromNow(g.First), fromNow(g.Last), errorCell(g.Error))
 		rest -= g.Count
 	}
 	t.row()

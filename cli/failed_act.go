@@ -103,6 +103,9 @@ func (e *env) actOnDead(ctx context.Context, o *ops.Ops, d *deadAction, args []s
 	if err != nil && ctx.Err() != nil {
 		err = errors.New("interrupted; run it again for the rest")
 	}
+	if err != nil && tally.Done() == 0 {
+		return err
+	}
 	if err == nil && len(args) > 0 && len(tally.Skipped) > 0 {
 		err = exitStatus(1) // a letter that was named did not move
 	}

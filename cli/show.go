@@ -101,9 +101,11 @@ func printMessages(t *table, messages []ops.Message) {
 	}
 	t.row("ID", "TRANSPORT", "TYPE", "KEY", "STATE", "WHEN", "FAILURES", "ERROR")
 	for _, m := range messages {
-		t.row(digits(m.ID), m.Transport, m.Type, cmp.Or(m.Key, "-"), string(m.State), whenOf(m), digits(m.Failures), oneLine(m.Error, errorWidth))
+		t.row(digits(m.ID), m.Transport, m.Type, cmp.Or(m.Key, "-"), string(m.State), whenOf(m), digits(m.Failures), errorCell(m.Error))
 	}
 }
+
+func errorCell(text string) string { return cmp.Or(oneLine(text, errorWidth), "-") }
 
 func whenOf(m ops.Message) string {
 	switch {

@@ -72,5 +72,5 @@ func statsNote(s *ops.TransportStats) string {
 	case s.Neglect != nil:
 		return string(s.Neglect.Kind)
 	}
-	return ""
+	return "-"
 }
