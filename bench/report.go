@@ -33,7 +33,7 @@ type unit struct {
 var (
 	perSecond    = unit{suffix: "/s"}
 	milliseconds = unit{suffix: " ms", decimals: 2, lowerIsBetter: true}
-	seconds      = unit{suffix: " s", decimals: 1, lowerIsBetter: true}
+	seconds      = unit{suffix: " s", decimals: 2, lowerIsBetter: true}
 	megabytes    = unit{suffix: " MB", lowerIsBetter: true}
 	share        = unit{suffix: "%"} // of a rate that the same run measured
 	growth       = unit{suffix: "x", decimals: 2, lowerIsBetter: true}
