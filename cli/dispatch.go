@@ -7,8 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -37,6 +40,8 @@ func dispatchCommand(e *env) *cobra.Command {
   echo '{"type":"coffee.order","body":{"size":"small"},"delay":"1m"}' | worker dispatch --file -`,
 		Args: f.checkUsage,
 		RunE: e.withApp(create, func(ctx context.Context, a *app.App, args []string) error {
+			// Dying rolls back, and a context could not end the wait for stdin.
+			signal.Reset(os.Interrupt, syscall.SIGTERM)
 			if f.file != "" {
 				return e.dispatchFile(ctx, a, f.file)
 			}
@@ -128,7 +133,7 @@ func readBody(argument string, stdin io.Reader) (json.RawMessage, error) {
 		return nil, fmt.Errorf("cannot read the body: %w; give it as JSON in UTF-8", err)
 	}
 	if len(body) > transport.MaxBody {
-		return body, nil // for the bus to refuse
+		return nil, ops.ErrRequestTooLarge
 	}
 	if len(bytes.TrimSpace(body)) == 0 {
 		return nil, errors.New("the body is empty; give JSON, or leave it out for {}")

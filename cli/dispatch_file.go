@@ -22,8 +22,6 @@ func (e *env) dispatchFile(ctx context.Context, a *app.App, path string) error {
 	defer func() { _ = source.Close() }()
 	count, err := ops.CheckDispatchFile(ctx, a.Bus, source)
 	switch {
-	case ctx.Err() != nil:
-		return errors.New("interrupted; nothing was dispatched")
 	case err != nil:
 		return fmt.Errorf("nothing was dispatched: %w", err)
 	case count == 0:
@@ -69,10 +67,14 @@ func (e *env) openRereadable(path string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+	info, err := file.Stat()
+	if err == nil && info.Mode().IsRegular() {
 		return file, nil
 	}
 	defer func() { _ = file.Close() }()
+	if err == nil && info.IsDir() {
+		return nil, fmt.Errorf("%s is a folder", path)
+	}
 	return spooled(file)
 }
 

@@ -51,6 +51,9 @@ func (v *flagValue) Type() string   { return "value" }
 
 func explainFlagError(cmd *cobra.Command, err error) error {
 	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		if invalid.GetFlag().NoOptDefVal != "" {
+			return fmt.Errorf("--%s takes no value; give it alone, or leave it out", invalid.GetFlag().Name)
+		}
 		return fmt.Errorf("--%s %.60q: %w", invalid.GetFlag().Name, invalid.GetValue(), invalid.Unwrap())
 	}
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() == "" {

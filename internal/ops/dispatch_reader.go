@@ -19,7 +19,8 @@ import (
 // maxRequestSize leaves room beside the largest body for headers, however they are escaped.
 const maxRequestSize = transport.MaxBody + 8*transport.MaxHeaders
 
-var errRequestTooLarge = errors.New("the message is past the limit of 16 MiB; store the data elsewhere and send a reference to it")
+// ErrRequestTooLarge refuses a request that was not read to its end.
+var ErrRequestTooLarge = errors.New("the message is past the limit of 16 MiB; store the data elsewhere and send a reference to it")
 
 // AsText reads r as UTF-8, or as what its byte-order mark says.
 func AsText(r io.Reader) io.Reader {
@@ -52,7 +53,7 @@ type requestReader struct {
 
 func (r *requestReader) Read(p []byte) (int, error) {
 	if r.read-r.start > maxRequestSize {
-		return 0, errRequestTooLarge
+		return 0, ErrRequestTooLarge
 	}
 	n, err := r.text.Read(p)
 	r.read += int64(n)
