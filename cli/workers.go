@@ -89,4 +89,9 @@ func processTrouble(p ops.Process) string {
 	return ""
 }
 
-func mebibytes(bytes int64) string { return fmt.Sprintf("%.0fM", float64(bytes)/(1<<20)) }
+func mebibytes(bytes int64) string {
+	if bytes == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%.0fM", float64(bytes)/(1<<20))
+}
