@@ -108,6 +108,10 @@ func rootCommand(e *env) *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.Args, completion.RunE = cobra.ArbitraryArgs, helpOrUnknown
+	}
 	return root
 }
 
