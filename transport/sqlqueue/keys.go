@@ -46,7 +46,8 @@ var (
 		WHERE id = ` + heads + ` AND parked
 		RETURNING seconds(available_at)`}
 
-	// markOvertaken marks the dead letters that a later message of their key has passed.
+	// markOvertaken marks the dead letters that a later message of their key has
+	// passed. It runs while that message is still there, to see that it is still held.
 	markOvertaken = &statement{
 		Postgres: `
 			UPDATE messenger_messages SET overtaken = true WHERE id = ANY(ARRAY(
@@ -58,8 +59,9 @@ var (
 )
 
 const (
-	doneList    = `unnest(@done_queues::text[], @done_keys::text[], @done_ids::bigint[]) AS k(queue, name, done)`
-	overtakenBy = `origin = k.queue AND message_key = k.name AND id + 0 < k.done AND NOT overtaken`
+	doneList    = `unnest(@done_queues::text[], @done_keys::text[], @done_ids::bigint[], @done_tokens::bigint[]) AS k(queue, name, done, claim)`
+	overtakenBy = `origin = k.queue AND message_key = k.name AND id + 0 < k.done AND NOT overtaken
+		AND k.claim = (SELECT token FROM messenger_messages WHERE id = k.done)`
 )
 
 // A key is scoped to its queue.
@@ -107,7 +109,7 @@ func (s *Store) underKeys(ks *keySet, steps ...step) []step {
 	}
 	a := ks.addArgs(args{"token": 0})
 	supersede, report := s.supersede(ks, a)
-	all := slices.Concat([]step{lockKeys.With(a)}, steps, ks.overtake(), supersede, []step{ks.unpark(a)})
+	all := slices.Concat([]step{lockKeys.With(a)}, ks.overtake(), steps, supersede, []step{ks.unpark(a)})
 	if report != nil {
 		all = append(append(all, sqldb.Commit), report...)
 	}
@@ -147,5 +149,6 @@ func (ks *keySet) overtake() []step {
 		"done_queues": column(ks.done, func(d **transport.Delivery) string { return (*d).Queue }),
 		"done_keys":   column(ks.done, func(d **transport.Delivery) string { return (*d).Key }),
 		"done_ids":    column(ks.done, func(d **transport.Delivery) int64 { return idOf(*d) }),
+		"done_tokens": column(ks.done, func(d **transport.Delivery) int64 { return (*d).Token }),
 	})}
 }
