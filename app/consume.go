@@ -62,7 +62,7 @@ func (a *App) Consume(ctx context.Context, transports []string, options ...Consu
 // Consumable lists the transports that hold messages, but not the failure transports.
 func (a *App) Consumable() (names []string) {
 	for _, t := range a.Bus.Transports() {
-		if t.Store != nil && !a.Config.IsFailureTransport(t.Name) {
+		if t.Store != nil && !a.Config.IsFailureTransport(t.Name) && !a.Config.IsForPHP(t.Name) {
 			names = append(names, t.Name)
 		}
 	}

@@ -110,6 +110,11 @@ func placeOf(url string) string {
 	return place[strings.LastIndexByte(place, '@')+1:]
 }
 
+// forPHP is why only PHP can use a transport, which is no fault in the system.
+type forPHP struct{ error }
+
+func (forPHP) Unwrap() error { return errors.ErrUnsupported }
+
 // SymfonyTables returns the stores of the doctrine:// transports, each once.
 func (a *App) SymfonyTables() (tables []*doctrine.Store) {
 	for _, t := range a.Bus.Transports() {

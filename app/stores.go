@@ -70,6 +70,8 @@ func (a *App) openStores(s *settings) (stores, error) {
 	inMemory := newMemoryStore(a.Config)
 	for _, t := range a.Config.Transports {
 		switch scheme := t.Scheme(); {
+		case a.Config.IsForPHP(t.Name):
+			opened[t.Name] = &unusable{forPHP{t.Unresolved.Err()}}
 		case t.Unresolved.Err() != nil:
 			opened[t.Name] = &unusable{t.Unresolved.Err()}
 		case scheme == "":

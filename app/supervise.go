@@ -3,12 +3,15 @@ package app
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/messenger/messenger/config"
+	"github.com/messenger/messenger/internal/version"
 	"github.com/messenger/messenger/supervisor"
 	"github.com/messenger/messenger/transport"
 )
@@ -66,15 +69,21 @@ func (a *App) NewSupervisor(options SupervisorOptions) (*Supervisor, error) {
 		hooks.Reload = s.reload
 	}
 	s.Supervisor, err = supervisor.New(supervisor.Options{
-		Pools: pools, Hooks: hooks, Logger: a.Logger, Watch: options.Watch, WatchIgnore: a.isDatabaseFile,
+		Pools: pools, Hooks: hooks, Logger: a.Logger, Watch: options.Watch, WatchIgnore: databaseFiles(a.Config),
 	})
 	return s, err
 }
 
-// isDatabaseFile is also true of the log and the locks beside a SQLite file.
-func (a *App) isDatabaseFile(path string) bool {
-	file, ok := a.Config.SQLiteFile()
-	return ok && strings.HasPrefix(path, file)
+// databaseFiles matches a SQLite file, the log and the locks beside it, and a
+// folder that is yet to be made for them.
+func databaseFiles(c *config.Config) func(path string) bool {
+	file, ok := c.SQLiteFile()
+	if !ok {
+		return nil
+	}
+	folder := filepath.Dir(file)
+	_, missing := os.Stat(folder)
+	return func(path string) bool { return strings.HasPrefix(path, file) || missing != nil && path == folder }
 }
 
 // Run supervises until ctx ends. It sits out a database's outage, but stops for
@@ -91,6 +100,8 @@ func (s *Supervisor) Run(ctx context.Context) error {
 	})
 	running.Go(func() { s.follow(background) })
 
+	s.home.Logger.Info("supervisor started", "pid", os.Getpid(), "version", version.String(), "database", s.home.Store.String())
+	defer s.home.Logger.Info("supervisor stopped")
 	err := s.Supervisor.Run(ctx)
 	stopBackground()
 	running.Wait()
@@ -107,7 +118,7 @@ func (s *Supervisor) release(ctx context.Context, exit supervisor.Exit) {
 		cause = ""
 	}
 	for {
-		freed, err := s.home.Store.Release(ctx, exit.ID, cause)
+		freed, err := s.releaseEverywhere(ctx, exit.ID, cause)
 		if freed > 0 {
 			s.home.Logger.Info("freed the messages of a worker that has ended", "pool", exit.Pool, "pid", exit.PID, "count", freed)
 		}
@@ -115,6 +126,15 @@ func (s *Supervisor) release(ctx context.Context, exit supervisor.Exit) {
 			return
 		}
 	}
+}
+
+func (s *Supervisor) releaseEverywhere(ctx context.Context, worker int64, cause string) (int64, error) {
+	freed, err := s.home.Store.Release(ctx, worker, cause)
+	for _, table := range s.current.Load().SymfonyTables() {
+		more, tableErr := table.Release(ctx, worker, cause)
+		freed, err = freed+more, errors.Join(err, tableErr)
+	}
+	return freed, err
 }
 
 func (s *Supervisor) holdsMessages(pool string) bool {

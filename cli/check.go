@@ -37,7 +37,7 @@ func (e *env) check(ctx context.Context, format *format) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, a.Close()) }()
-	if err := a.CheckTransports(c.TransportNames()...); err != nil {
+	if err := a.CheckTransports(usableTransports(c)...); err != nil {
 		return err
 	}
 	if len(c.Pools) > 0 {
@@ -60,7 +60,7 @@ func (e *env) check(ctx context.Context, format *format) (err error) {
 func configWarnings(a *app.App) []string {
 	warnings := []string{}
 	for _, route := range a.Config.Routes {
-		if !hasHandler(a.Bus, route.Pattern) {
+		if !hasHandler(a.Bus, route.Pattern) && !leftToPHP(a.Config, route) {
 			warnings = append(warnings, "the route "+route.Pattern+" has no handler; add one under handlers, unless another program has it")
 		}
 	}

@@ -22,6 +22,7 @@ type checkReport struct {
 	Handlers   []checkedHandler   `json:"handlers"`
 	Pools      []checkedPool      `json:"pools"`
 	Warnings   []string           `json:"warnings"`
+	Symfony    *checkedSymfony    `json:"symfony,omitempty"`
 }
 
 type checkedTransport struct {
@@ -55,11 +56,12 @@ func newCheckReport(a *app.App) *checkReport {
 	return &checkReport{
 		Config:     c.Path,
 		Database:   a.Store.String(),
-		Transports: describeEach(c.Transports, func(t config.Transport) checkedTransport { return describeTransport(c, t) }),
+		Transports: describeEach(c.Transports, func(t config.Transport) checkedTransport { return describeTransport(a, t) }),
 		Routes:     describeEach(c.Routes, func(r config.Route) checkedRoute { return checkedRoute{r.Pattern, r.Transports} }),
 		Handlers:   describeEach(a.Bus.Handlers(), func(h messenger.HandlerInfo) checkedHandler { return describeHandler(c, h) }),
 		Pools:      describeEach(c.Pools, describePool),
 		Warnings:   configWarnings(a),
+		Symfony:    describeSymfony(a),
 	}
 }
 
@@ -71,8 +73,9 @@ func describeEach[T, D any](items []T, describe func(T) D) []D {
 	return described
 }
 
-func describeTransport(c *config.Config, t config.Transport) checkedTransport {
-	described := checkedTransport{Name: t.Name, Store: cmp.Or(t.Scheme(), "database"), Queue: t.QueueName}
+func describeTransport(a *app.App, t config.Transport) checkedTransport {
+	c := a.Config
+	described := checkedTransport{Name: t.Name, Store: cmp.Or(t.Scheme(), "database"), Queue: cmp.Or(t.Options["queue_name"], t.QueueName)}
 	retries := strconv.Itoa(*t.RetryStrategy.MaxRetries)
 	if *t.RetryStrategy.MaxRetries == config.Unlimited {
 		retries = "unlimited"
@@ -84,7 +87,7 @@ func describeTransport(c *config.Config, t config.Transport) checkedTransport {
 		{t.Scheme() == "sync", "handled at dispatch"},
 		{c.IsFailureTransport(t.Name), "holds dead letters"},
 		{t.Scheme() != "sync" && t.FailureTransport != t.Name, "max_retries " + retries + " then " + t.FailureTransport},
-		{t.QueueName != t.Name, "queue_name " + t.QueueName},
+		{described.Queue != t.Name, "queue_name " + described.Queue},
 		{t.Delay > 0, "delay " + units.FormatDuration(t.Delay)},
 		{t.TTL > 0, "ttl " + units.FormatDuration(t.TTL)},
 		{t.OnExpire != "", "on_expire " + t.OnExpire},
@@ -96,6 +99,7 @@ func describeTransport(c *config.Config, t config.Transport) checkedTransport {
 			described.Rules = append(described.Rules, rule.text)
 		}
 	}
+	described.Rules = append(described.Rules, sharingRules(a, t)...)
 	return described
 }
 
@@ -141,6 +145,7 @@ func (r *checkReport) text(t *table) {
 		}
 		return []string{d.Name, size, d.Runs}
 	})
+	r.Symfony.text(t)
 }
 
 func checkSection[T any](t *table, items []T, heading []string, cells func(T) []string) {

@@ -60,6 +60,7 @@ func commandGroups(e *env) []group {
 			failedCommand(e),
 			migrateCommand(e),
 		}},
+		{"As Symfony spells them:", symfonyCommands(e)},
 	}
 }
 

@@ -48,7 +48,7 @@ func failedShowCommand(e *env) *cobra.Command {
 	addDeadFilterFlags(cmd.Flags(), &query.Filter, &query.Transport)
 	addPageFlags(cmd.Flags(), &query)
 
-	cmd.RunE = e.withOps(func(ctx context.Context, o *ops.Ops, args []string) error {
+	cmd.RunE = e.withDeadLetters(&query.Transport, func(ctx context.Context, o *ops.Ops, args []string) error {
 		switch {
 		case grouped && (len(args) > 0 || query.After != ""):
 			return errors.New("--stats counts all that match; leave out the id and --after")

@@ -44,7 +44,7 @@ func failedRetryCommand(e *env) *cobra.Command {
 		Example: `  worker failed retry 1234
   worker failed retry --type refund.issue --error "connection refused" --rate 50/s
   worker failed retry --all --dry-run`,
-		RunE: e.withOps(func(ctx context.Context, o *ops.Ops, args []string) error {
+		RunE: e.withDeadLetters(&action.choice.Transport, func(ctx context.Context, o *ops.Ops, args []string) error {
 			if err := o.CheckRetry(retry); err != nil {
 				return err
 			}
@@ -76,7 +76,7 @@ func failedRemoveCommand(e *env) *cobra.Command {
 		Use:     "remove [ID...]",
 		Short:   "Delete dead letters",
 		Example: "  worker failed remove 1234 1235\n  worker failed remove --type mail.send --error \"no such user\"",
-		RunE: e.withOps(func(ctx context.Context, o *ops.Ops, args []string) error {
+		RunE: e.withDeadLetters(&action.choice.Transport, func(ctx context.Context, o *ops.Ops, args []string) error {
 			return e.actOnDead(ctx, o, &action, args, func(s *ops.Selection, run ops.Run) (*ops.Tally, error) { return s.Remove(ctx, run) })
 		}),
 	}

@@ -20,21 +20,31 @@ func (e *env) withOps(run func(ctx context.Context, o *ops.Ops, args []string) e
 
 func statsCommand(e *env) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "stats",
+		Use:   "stats [TRANSPORT...]",
 		Short: "Count each transport's messages",
 		Long: "Count each transport's messages. COUNT is what can be claimed now, OLDEST how long the first of\n" +
 			"those has waited, and BLOCKED what waits for an earlier message with the same key.",
-		Args: argCount(0, 0),
 	}
 	format := formatFlag(cmd)
-	cmd.RunE = e.withOps(func(ctx context.Context, o *ops.Ops, _ []string) error {
+	cmd.RunE = e.withOps(func(ctx context.Context, o *ops.Ops, names []string) error {
 		stats, err := o.Stats(ctx)
 		if err != nil && !slices.ContainsFunc(stats.Transports, func(t *ops.TransportStats) bool { return t.Error == "" }) {
 			return err
 		}
+		stats.Transports = e.onlyNamed(stats.Transports, names)
 		return errors.Join(format.print(e.stdout, stats, func(t *table) { printStats(t, stats) }), err)
 	})
 	return cmd
+}
+
+// onlyNamed returns all if none is named.
+func (e *env) onlyNamed(all ops.TransportList, names []string) ops.TransportList {
+	for _, name := range names {
+		if all.Named(name) == nil {
+			e.notef("there is no transport %.60q to count", name)
+		}
+	}
+	return slices.DeleteFunc(all, func(t *ops.TransportStats) bool { return len(names) > 0 && !slices.Contains(names, t.Name) })
 }
 
 func printStats(t *table, stats ops.Stats) {

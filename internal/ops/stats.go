@@ -13,8 +13,9 @@ import (
 	"github.com/messenger/messenger/transport"
 )
 
-// storeTimeout bounds how long a store that is down holds up the others' counts.
-const storeTimeout = 10 * time.Second
+// brokerTimeout bounds how long another store that is down holds up the
+// database's counts. The database has deadlines of its own.
+const brokerTimeout = 10 * time.Second
 
 // Stats is the state of every transport.
 type Stats struct {
@@ -56,7 +57,7 @@ func (o *Ops) Stats(ctx context.Context) (Stats, error) {
 			stats.Transports = append(stats.Transports, &TransportStats{Name: t.Name, Failure: o.isFailure(t), store: t.Store, queue: t.Queue})
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	brief, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
 
 	var (
@@ -65,7 +66,7 @@ func (o *Ops) Stats(ctx context.Context) (Stats, error) {
 		errs   = make([]error, len(stores))
 	)
 	for i, transports := range stores[1:] {
-		asking.Go(func() { errs[i+1] = transports.count(ctx) })
+		asking.Go(func() { errs[i+1] = transports.count(brief) })
 	}
 	unconfigured, err := o.countDatabase(ctx, stores[0])
 	errs[0] = err
@@ -75,7 +76,8 @@ func (o *Ops) Stats(ctx context.Context) (Stats, error) {
 		transports.fail(errs[i])
 	}
 	stats.Transports = append(stats.Transports, unconfigured...)
-	return stats, errors.Join(errs...)
+	// A store that is for other software alone is not at fault.
+	return stats, errors.Join(slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, errors.ErrUnsupported) })...)
 }
 
 // countDatabase counts the configured transports, and returns the queues that the config lacks.

@@ -59,7 +59,7 @@ func (s *Store) setUp(ctx context.Context, mayCreate bool) error {
 	case len(columns) == 0 && mayCreate:
 		err = s.db.Transact(ctx, func(tx sqldb.Runner) error { return s.create(ctx, tx) })
 	case len(columns) == 0:
-		err = &transport.SetupError{Err: fmt.Errorf("there is no %s, and auto_setup is off: run Symfony's migrations, or `worker migrate`", s)}
+		err = &transport.SetupError{Err: fmt.Errorf("there is no %s, and auto_setup is off: run Symfony's migrations, or `worker messenger:setup-transports`", s)}
 	}
 	if err == nil {
 		s.exists.Store(true)
