@@ -9,12 +9,14 @@ import (
 
 // giveTurns admits each claimed row that is its key's head. A head that has
 // superseded the claimed row is taken in its place: waiting for the next claim
-// would let a fast stream of them starve the key.
+// would let a fast stream of them starve the key. A head of another type is left
+// to its own admission, as it may itself be outdated.
 const giveTurns = `
 	UPDATE messenger_messages SET turn = 0, parked = false, ` + claimed + `
 	WHERE id = ` + heads + ` AND ` + notVoided + `
 	  AND (token = @token AND turn = 1
-	       OR key_mode = 'latest' AND ` + notRunning + ` AND available_at <= now() AND coalesce(expires_at > now(), true))`
+	       OR key_mode = 'latest' AND ` + notRunning + ` AND available_at <= now() AND coalesce(expires_at > now(), true)
+	          AND (queue_name, message_key, type) IN (SELECT queue, name, kind FROM ` + latestList + `))`
 
 var (
 	admitHeads = &statement{Postgres: picking(giveTurns), SQLite: giveTurns + ` RETURNING id`}

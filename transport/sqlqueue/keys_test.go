@@ -197,6 +197,18 @@ func TestDelayedVersionsDebounce(t *testing.T) {
 	})
 }
 
+func TestOutdatedHeadDoesNotStartInPlaceOfAnotherType(t *testing.T) {
+	eachRig(t, sqlqueue.Options{}, func(r *rig) {
+		other := version("other")
+		other.Type = "another"
+		r.send(version("v1"), other, version("v2"))
+		r.exec(`UPDATE messenger_messages SET available_at = '2020-01-01 00:00:00' WHERE body = 'other'`) // so it is claimed first
+		h := r.frozen()
+		h.finish(h.one("other"))
+		h.one("v2")
+	})
+}
+
 func TestLateCommitDoesNotOverlapALaterMessage(t *testing.T) {
 	r := postgresRig(t, sqlqueue.Options{})
 	tx, _ := r.sendLate(noteWithKey("early", "k", transport.Ordered))

@@ -55,15 +55,15 @@ var (
 )
 
 // supersede returns the steps that remove outdated rows, dead letters among
-// them, and those that report them after the commit.
+// them, and those that report them after the commit. a gains [latestList].
 func (s *Store) supersede(ks *keySet, a args) (remove, report []step) {
-	if len(ks.latest) == 0 {
-		return nil, nil
-	}
 	all := slices.Collect(maps.Keys(ks.latest))
 	a["latest_queues"] = column(all, func(k *latestKey) string { return k.queue })
 	a["latest_keys"] = column(all, func(k *latestKey) string { return k.name })
 	a["latest_types"] = column(all, func(k *latestKey) string { return k.kind })
+	if len(all) == 0 {
+		return nil, nil
+	}
 
 	collect := func(row sqldb.Row) error {
 		var (
