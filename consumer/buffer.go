@@ -8,9 +8,6 @@ import (
 	"github.com/messenger/messenger/transport"
 )
 
-// suspectCrashes is the number of crashes from which a message runs alone.
-const suspectCrashes = 2
-
 // buffer is what has been claimed and has not started. Most of it waits in the lanes.
 type buffer struct {
 	buffered      int // tasks in the lanes
@@ -32,7 +29,7 @@ func (c *consumer) accept(now time.Time, t *task) {
 	switch {
 	case !c.mayClaim() || t.lane.held(now):
 		c.handBack(now, t)
-	case t.verdict == nil && t.first().Crashes >= suspectCrashes:
+	case t.verdict == nil && t.first().Crashes >= transport.SuspectCrashes:
 		c.isolate(now, t)
 	case t.batched():
 		c.gather(now, t)

@@ -27,6 +27,9 @@ type Claimed struct {
 	Again time.Duration
 }
 
+// SuspectCrashes is the number of crashes from which a worker runs a message alone.
+const SuspectCrashes = 2
+
 // A Delivery is a message in a worker's hands. Its DueAt is when it became due.
 type Delivery struct {
 	Message
