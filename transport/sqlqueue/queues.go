@@ -9,12 +9,13 @@ import (
 // queueNames hops through an index from one name to the next, so that its cost
 // does not grow with the rows.
 func queueNames(table, indexed string) *statement {
-	first := `SELECT min(queue_name) FROM ` + table + ` WHERE ` + indexed
+	names := `SELECT queue_name FROM ` + table + ` WHERE ` + indexed
+	const first = ` ORDER BY queue_name LIMIT 1` // given min, a plan made for an empty table reads every row
 	return &statement{SQL: `
 		WITH RECURSIVE hop(name) AS (
-			SELECT (` + first + `)
+			SELECT (` + names + first + `)
 			UNION ALL
-			SELECT (` + first + ` AND queue_name > hop.name) FROM hop WHERE name IS NOT NULL
+			SELECT (` + names + ` AND queue_name > hop.name` + first + `) FROM hop WHERE name IS NOT NULL
 		)
 		SELECT name FROM hop WHERE name IS NOT NULL`}
 }

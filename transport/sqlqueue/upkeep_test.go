@@ -167,7 +167,7 @@ func TestUpkeepWithNothingToDoNeedsNoWriteLock(t *testing.T) {
 		r.send(note("kept"), inTurn("v1"), inTurn("v2"))
 		h.finish(h.take("kept", "v1")[0])
 		tx, _ := r.sendLate(note("holds SQLite's write lock"))
-		defer tx.Rollback()
+		defer func() { r.ok(tx.Rollback()) }()
 
 		r.wantExpired(sqlqueue.Expired{})
 		_, err := r.store.FinishCancels(r.Context())
