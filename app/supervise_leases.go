@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/messenger/messenger/internal/proc"
 	"github.com/messenger/messenger/internal/version"
 	"github.com/messenger/messenger/supervisor"
 	"github.com/messenger/messenger/transport"
@@ -22,7 +23,8 @@ func (s *Supervisor) keepOwnLease(ctx context.Context) error {
 	holder.Supervisor = true
 	holder.Status = func() transport.Status {
 		detail, _ := json.Marshal(s.Status()) // plain data always encodes
-		return transport.Status{Detail: string(detail)}
+		memory, _ := proc.OwnResident()       // only for show
+		return transport.Status{Memory: memory, Detail: string(detail)}
 	}
 	return s.home.Store.Lease(holder).Keep(ctx, func(transport.Notice) {})
 }
@@ -71,9 +73,8 @@ func (s *Supervisor) restartOnRequest(ctx context.Context, pool string) {
 		leaving := s.workersOf(pool)
 		s.Restart(pool)
 		leases.Go(func() {
-			defer giveUp()
-			for s.anyRuns(pool, leaving) && pause(ctx, exitPoll) { //nolint:revive // the condition does the waiting
-			}
+			s.awaitExits(ctx, pool, leaving)
+			giveUp()
 		})
 	}
 }
@@ -87,10 +88,15 @@ func (s *Supervisor) workersOf(pool string) []supervisor.WorkerStatus {
 	return nil
 }
 
-func (s *Supervisor) anyRuns(pool string, workers []supervisor.WorkerStatus) bool {
-	return slices.ContainsFunc(s.workersOf(pool), func(running supervisor.WorkerStatus) bool {
-		return slices.ContainsFunc(workers, func(w supervisor.WorkerStatus) bool { return w.ID == running.ID })
-	})
+func (s *Supervisor) awaitExits(ctx context.Context, pool string, leaving []supervisor.WorkerStatus) {
+	isLeaving := func(running supervisor.WorkerStatus) bool {
+		return slices.ContainsFunc(leaving, func(w supervisor.WorkerStatus) bool { return w.ID == running.ID })
+	}
+	for slices.ContainsFunc(s.workersOf(pool), isLeaving) {
+		if !pause(ctx, exitPoll) {
+			return
+		}
+	}
 }
 
 func memoryOf(workers []supervisor.WorkerStatus) (bytes int64) {

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/messenger/messenger/internal/suggest"
-	"github.com/messenger/messenger/internal/units"
 )
 
 // parsedFlag is a flag that parse reads into target. Name its value in the
@@ -32,9 +31,6 @@ func positiveFlag[T int | int64 | time.Duration](target *T, parse func(string) (
 		return value, err
 	})
 }
-
-// durationFlag reads a duration as the config does, days included.
-func durationFlag(target *time.Duration) pflag.Value { return parsedFlag(target, units.ParseDuration) }
 
 type flagValue struct {
 	text string

@@ -29,7 +29,7 @@ func newLogger(w io.Writer, usual slog.Level, verbosity int) *slog.Logger {
 	if verbosity > 0 {
 		options.Level = slog.LevelDebug
 	}
-	return slog.New(&logHandler{Handler: tint.NewHandler(out, options), out: out, showReceived: verbosity > 1})
+	return slog.New(&logHandler{Handler: tint.NewTextHandler(out, options), out: out, showReceived: verbosity > 1})
 }
 
 // logHandler tells its output what tint's text does not: each record's level and stack.

@@ -123,13 +123,22 @@ func (r *DispatchRequest) stampDue(e *messenger.Envelope) error {
 		}
 		e.Stamp(messenger.Delay(delay))
 	case r.At != "":
-		at, err := time.Parse(time.RFC3339, strings.ToUpper(strings.Replace(strings.TrimSpace(r.At), " ", "T", 1)))
+		at, err := parseDueTime(r.At)
 		if err != nil {
 			return fmt.Errorf("at %.60q: not a time with its zone; write one such as 2030-01-31T09:00:00Z or 2030-01-31T10:00:00+01:00", r.At)
 		}
 		e.Stamp(messenger.DueAt(at))
 	}
 	return nil
+}
+
+// parseDueTime reads RFC 3339, also with the offset that strftime writes.
+func parseDueTime(text string) (time.Time, error) {
+	text = strings.ToUpper(strings.Replace(strings.TrimSpace(text), " ", "T", 1))
+	if at, err := time.Parse("2006-01-02T15:04:05Z0700", text); err == nil {
+		return at, nil
+	}
+	return time.Parse(time.RFC3339, text)
 }
 
 func (r *DispatchRequest) stampTTL(e *messenger.Envelope) error {

@@ -18,9 +18,13 @@ const endPatience = 500 * time.Millisecond
 
 // Resident returns the resident bytes of this process and its descendants.
 // With children it reads every process on the host, which takes milliseconds.
-func Resident() (int64, error) {
+func Resident() (int64, error) { return resident(childless()) }
+
+// OwnResident returns the resident bytes of this process alone.
+func OwnResident() (int64, error) { return resident(true) }
+
+func resident(alone bool) (int64, error) {
 	self := os.Getpid()
-	alone := childless()
 	stats, err := list(func(pid int) bool { return pid == self || !alone })
 	if err != nil {
 		return 0, err

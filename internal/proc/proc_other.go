@@ -15,6 +15,9 @@ func Resident() (int64, error) {
 	return usage.Maxrss, err
 }
 
+// OwnResident is Resident, which here sees no other process.
+func OwnResident() (int64, error) { return Resident() }
+
 // SessionResident needs Linux.
 func SessionResident([]int) (map[int]int64, error) {
 	return nil, errors.ErrUnsupported
