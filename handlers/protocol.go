@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/messenger/messenger"
+	"github.com/messenger/messenger/internal/units"
 	"github.com/messenger/messenger/transport"
 )
 
@@ -88,7 +89,7 @@ func parseAnswer(line []byte, id string) (answer, error) {
 		}
 		delay, ok := parseDelay(string(fields.Delay))
 		if !ok {
-			return answer{}, fmt.Errorf(`answered with the delay %.40q, which must be a number of seconds or a duration such as "90s" or "48h"`, fields.Delay)
+			return answer{}, fmt.Errorf(`answered with the delay %.40q, which must be a number of seconds or a duration such as "90s" or "2d"`, fields.Delay)
 		}
 		a.delay = &delay
 	default:
@@ -108,12 +109,12 @@ func (s *scalar) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// parseDelay takes a negative delay, as from a moment that has just passed, as none.
+// parseDelay takes a negative number, as from a moment that has just passed, as none.
 func parseDelay(text string) (time.Duration, bool) {
 	seconds, err := strconv.ParseFloat(text, 64)
 	if err != nil {
-		delay, err := time.ParseDuration(text)
-		return max(delay, 0), err == nil && delay <= transport.MaxWait
+		delay, err := units.ParseDuration(text)
+		return delay, err == nil
 	}
 	return time.Duration(max(seconds, 0) * float64(time.Second)), seconds <= transport.MaxWait.Seconds()
 }
