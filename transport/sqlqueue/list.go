@@ -12,12 +12,14 @@ type Filter struct {
 	Type, Key string
 	// Error is a part of a dead letter's latest error, taken literally.
 	Error string
+	// Exact asks for one [DeadGroup]: Type and Error are whole, even if empty.
+	Exact bool
 	// Since leaves out the dead letters that died longer ago.
 	Since time.Duration
 }
 
 func (f Filter) addArgs(a args) args {
-	a["type"], a["key"], a["error"], a["since"] = f.Type, f.Key, f.Error, f.Since
+	a["type"], a["key"], a["error"], a["exact"], a["since"] = f.Type, f.Key, f.Error, f.Exact, f.Since
 	return a
 }
 
@@ -42,6 +44,7 @@ const (
 	inKeyRows = `queue_name = @queue AND message_key IS NOT NULL AND origin IS NULL`
 
 	matchesDeadFilter = ofType + ` AND @key::text IN ('', message_key) AND strpos(last_error, @error::text) > 0
+		AND (NOT @exact::bool OR type = @type::text AND last_error = @error::text)
 		AND (@since::float8 = 0 OR available_at >= after(now(), -@since::float8))`
 	matchesKept = `@state::text IN ('finished', outcome) AND ` + ofType + ` AND (finished_at, id) < (` + afterTime + `, @after_id)
 		ORDER BY finished_at DESC, id DESC LIMIT @max`
