@@ -94,8 +94,11 @@ func (o *Options) check() error {
 	}
 	if used := o.Memory(); used >= o.MemoryLimit {
 		const mib = 1 << 20
-		return fmt.Errorf("the memory limit of %.1fM is below the %.1fM that the worker uses before its first message: raise the limit",
-			float64(o.MemoryLimit)/mib, float64(used)/mib)
+		limit, advice := fmt.Sprintf("%.1fM", float64(o.MemoryLimit)/mib), "raise the limit"
+		if o.MemoryLimit < mib {
+			limit, advice = fmt.Sprintf("%d bytes", o.MemoryLimit), "give it with a unit, such as 128M"
+		}
+		return fmt.Errorf("the memory limit of %s is below the %.1fM that the worker uses before its first message: %s", limit, float64(used)/mib, advice)
 	}
 	return nil
 }

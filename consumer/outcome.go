@@ -50,8 +50,11 @@ func verdict(d *transport.Delivery, maxCrashes int) error {
 	case d.Defect != nil:
 		return messenger.Permanent(d.Defect)
 	case d.LoneCrashes >= maxCrashes:
-		cause := cmp.Or(d.History.Last().Error, "the cause is unknown")
-		return fatality{fmt.Sprintf("it crashed its worker %d times: %s", d.LoneCrashes, cause)}
+		often := "once"
+		if d.LoneCrashes > 1 {
+			often = fmt.Sprintf("%d times", d.LoneCrashes)
+		}
+		return fatality{"it crashed its worker " + often + ": " + cmp.Or(d.History.Last().Error, "the cause is unknown")}
 	}
 	return nil
 }

@@ -101,10 +101,13 @@ func (c *consumer) sourceOf(store transport.Store) *source {
 
 func (c *consumer) identity(s *source) transport.Worker {
 	worker := c.Worker
-	worker.Queues, worker.Handles, worker.Status = nil, c.bus.Handles, c.status
+	worker.Queues, worker.Elsewhere, worker.Weighted = nil, nil, c.weighted
+	worker.Handles, worker.Status = c.bus.Handles, c.status
 	for _, l := range c.lanes {
 		if l.source == s {
 			worker.Queues = append(worker.Queues, l.Queue)
+		} else {
+			worker.Elsewhere = append(worker.Elsewhere, l.Name)
 		}
 	}
 	return worker

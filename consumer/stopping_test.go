@@ -26,6 +26,7 @@ func TestBadOptionsAreRefused(t *testing.T) {
 		"none to consume":           {Transports: []consumer.Transport{{Name: "low"}}},
 		// Fault 44: a limit that no worker could keep is an error, not a restart loop.
 		"limit of 1.0M is below the 20.0M": {MemoryLimit: 1 << 20, Memory: func() int64 { return 20 << 20 }},
+		"limit of 128 bytes is below":      {MemoryLimit: 128, Memory: func() int64 { return 20 << 20 }},
 	} {
 		bubble(t, func(r *rig) {
 			w := r.start(options)

@@ -79,6 +79,10 @@ type Worker struct {
 	Version string
 	Queues  []string // all that it will claim from; may be empty
 
+	// Weighted says that it shares its time among Queues, whose order is then no priority.
+	Weighted bool
+	// Elsewhere names the transports that it consumes from other stores.
+	Elsewhere []string
 	// Supervisor marks a process that keeps workers alive, and claims nothing.
 	Supervisor bool
 	// Stoppable workers receive [StopRequested].

@@ -39,6 +39,10 @@ func consumersOf(queue string, workers []sqlqueue.Worker) []sqlqueue.Worker {
 	return slices.DeleteFunc(slices.Clone(workers), func(w sqlqueue.Worker) bool { return w.Silent || !slices.Contains(w.Queues, queue) })
 }
 
+func consumersElsewhere(name string, workers []sqlqueue.Worker) []sqlqueue.Worker {
+	return slices.DeleteFunc(slices.Clone(workers), func(w sqlqueue.Worker) bool { return w.Silent || !slices.Contains(w.Elsewhere, name) })
+}
+
 // neglectOf judges one of the database's transports, and returns nil if all is well.
 func neglectOf(t *TransportStats, all TransportList, workers []sqlqueue.Worker) *Neglect {
 	consumers := consumersOf(t.queue, workers)
@@ -58,7 +62,7 @@ func neglectOf(t *TransportStats, all TransportList, workers []sqlqueue.Worker) 
 	var behind []string
 	for _, w := range consumers {
 		busy := firstBusy(w.Queues[:slices.Index(w.Queues, t.queue)], all)
-		if busy == nil {
+		if busy == nil || w.Weighted {
 			return nil
 		}
 		if !slices.Contains(behind, busy.Name) {

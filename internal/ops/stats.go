@@ -35,7 +35,8 @@ type TransportStats struct {
 	Oldest  Seconds `json:"oldest_seconds"`
 
 	Paused bool `json:"paused"`
-	// Workers is how many consume it. It is known only for those in the database.
+	// Workers is how many consume it. Outside the database other software may
+	// consume too, so there it is nil unless some of ours do.
 	Workers *int `json:"workers"`
 
 	Failure      bool     `json:"failure_transport,omitempty"`
@@ -68,7 +69,7 @@ func (o *Ops) Stats(ctx context.Context) (Stats, error) {
 	for i, transports := range stores[1:] {
 		asking.Go(func() { errs[i+1] = transports.count(brief) })
 	}
-	unconfigured, err := o.countDatabase(ctx, stores[0])
+	unconfigured, err := o.countDatabase(ctx, stores[0], slices.Concat(stores[1:]...))
 	errs[0] = err
 	asking.Wait()
 
@@ -81,7 +82,8 @@ func (o *Ops) Stats(ctx context.Context) (Stats, error) {
 }
 
 // countDatabase counts the configured transports, and returns the queues that the config lacks.
-func (o *Ops) countDatabase(ctx context.Context, configured TransportList) (unconfigured TransportList, err error) {
+// Of the transports elsewhere, it counts the workers.
+func (o *Ops) countDatabase(ctx context.Context, configured, elsewhere TransportList) (unconfigured TransportList, err error) {
 	inUse, paused, err := o.store.Queues(ctx)
 	if err != nil {
 		return nil, err
@@ -89,6 +91,11 @@ func (o *Ops) countDatabase(ctx context.Context, configured TransportList) (unco
 	workers, err := o.store.Workers(ctx)
 	if err != nil {
 		return nil, err
+	}
+	for _, t := range elsewhere {
+		if n := len(consumersElsewhere(t.Name, workers)); n > 0 {
+			t.Workers = &n
+		}
 	}
 	for _, queue := range o.queues(inUse, paused) {
 		if o.transportOf(queue) == nil {

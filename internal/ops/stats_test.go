@@ -58,6 +58,29 @@ func TestStatsSayWhyATransportIsNeglected(t *testing.T) {
 	})
 }
 
+func TestAWeightedWorkerStarvesNothing(t *testing.T) {
+	eachSystem(t, func(s *system) {
+		ids := s.send(job("q_high", "a"), job("q_high", "a"), job("q_low", "a"))
+		s.start(transport.Worker{Queues: []string{"q_high", "q_low"}, Weighted: true}).take(1)
+		s.exec(`UPDATE messenger_messages SET available_at = '2001-01-01 00:00:00' WHERE id = $1`, ids[2])
+		if n := s.stats("low").Neglect; n != nil {
+			s.Fatalf("low has %+v", n)
+		}
+	})
+}
+
+func TestStatsCountOurWorkersOnABroker(t *testing.T) {
+	eachSystem(t, func(s *system) {
+		if n := s.stats("remote").Workers; n != nil {
+			s.Fatalf("with none of ours, remote has %d workers", *n)
+		}
+		s.start(transport.Worker{Elsewhere: []string{"remote"}})
+		if n := s.stats("remote").Workers; n == nil || *n != 1 {
+			s.Fatalf("remote has %v workers", n)
+		}
+	})
+}
+
 func TestPauseHoldsATransportUntilResume(t *testing.T) {
 	eachSystem(t, func(s *system) {
 		w := s.consume("q_high")

@@ -34,7 +34,7 @@ type Worker struct {
 	Process
 	Pool       string   `json:"pool"`
 	Handled    int64    `json:"handled"`
-	Transports []string `json:"transports"` // those in the database, in priority order
+	Transports []string `json:"transports"` // the database's in priority order, then the others
 	// Holding counts its messages, the prefetched ones too. Running has the
 	// first hundred, those held longest first.
 	Holding int       `json:"holding"`
@@ -104,7 +104,8 @@ func (o *Ops) workerOf(w sqlqueue.Worker, held []sqlqueue.Summary) Worker {
 	for _, m := range held[:min(len(held), mostListed)] {
 		running = append(running, Running{ID: m.ID, Transport: o.nameOf(m.Queue), Type: m.Type, Key: m.Key, For: secondsOf(time.Since(m.At))})
 	}
-	return Worker{Process: processOf(w), Pool: w.Pool, Handled: w.Handled, Transports: o.namesOf(w.Queues), Holding: len(held), Running: running}
+	transports := append(o.namesOf(w.Queues), w.Elsewhere...)
+	return Worker{Process: processOf(w), Pool: w.Pool, Handled: w.Handled, Transports: transports, Holding: len(held), Running: running}
 }
 
 func supervisorOf(w sqlqueue.Worker) Supervisor {

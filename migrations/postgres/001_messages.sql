@@ -80,6 +80,8 @@ CREATE TABLE messenger_workers (
     version    text NOT NULL,
     supervisor boolean NOT NULL,
     queues     text NOT NULL,                       -- a JSON array
+    weighted   boolean NOT NULL DEFAULT false,      -- so the order of queues is no priority
+    elsewhere  text NOT NULL DEFAULT '[]',          -- its transports in other stores
     stoppable  boolean NOT NULL,
     stop       boolean NOT NULL DEFAULT false,
     voided     bigint NOT NULL,                     -- claims with tokens up to this take nothing

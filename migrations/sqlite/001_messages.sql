@@ -79,6 +79,8 @@ CREATE TABLE IF NOT EXISTS messenger_workers (
     version    TEXT NOT NULL,
     supervisor INTEGER NOT NULL,
     queues     TEXT NOT NULL,
+    weighted   INTEGER NOT NULL DEFAULT 0,
+    elsewhere  TEXT NOT NULL DEFAULT '[]',
     stoppable  INTEGER NOT NULL,
     stop       INTEGER NOT NULL DEFAULT 0,
     voided     INTEGER NOT NULL,

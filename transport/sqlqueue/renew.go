@@ -16,9 +16,9 @@ var (
 	// renewWorker also registers, and revives a worker that was taken for dead.
 	// The claims that it made until then stay void.
 	renewWorker = &statement{SQL: `
-		INSERT INTO messenger_workers AS w (id, host, pid, pool, version, supervisor, queues, stoppable,
+		INSERT INTO messenger_workers AS w (id, host, pid, pool, version, supervisor, queues, weighted, elsewhere, stoppable,
 		                                    voided, lease, started_at, renewed_at, memory, handled, detail)
-		VALUES (@worker, @host, @pid, @pool, @version, @supervisor, @queues, @stoppable,
+		VALUES (@worker, @host, @pid, @pool, @version, @supervisor, @queues, @weighted, @elsewhere, @stoppable,
 		        @token, @lease, now(), now(), @memory, @handled, @detail)
 		ON CONFLICT (id) DO UPDATE SET
 			renewed_at = excluded.renewed_at, memory = excluded.memory, handled = excluded.handled, detail = excluded.detail,
@@ -87,9 +87,10 @@ func (l *lease) renewal() args {
 		status = w.Status()
 	}
 	queues, _ := json.Marshal(append([]string{}, w.Queues...)) // strings always encode
+	elsewhere, _ := json.Marshal(append([]string{}, w.Elsewhere...))
 	return args{
 		"worker": w.ID, "host": w.Host, "pid": w.PID, "pool": w.Pool, "version": w.Version,
-		"supervisor": w.Supervisor, "queues": string(queues), "stoppable": w.Stoppable,
+		"supervisor": w.Supervisor, "queues": string(queues), "weighted": w.Weighted, "elsewhere": string(elsewhere), "stoppable": w.Stoppable,
 		"token": l.token.Load(), "gone": allTokens, "lease": l.store.options.Lease, "gap": l.store.renewEvery() * 5 / 2,
 		"memory": status.Memory, "handled": status.Handled, "detail": transport.CleanText(status.Detail, 1<<20),
 	}

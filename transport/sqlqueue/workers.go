@@ -3,6 +3,7 @@ package sqlqueue
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
@@ -15,7 +16,9 @@ type Worker struct {
 	ID                  int64
 	Host, Pool, Version string
 	PID                 int
-	Queues              []string // in priority order
+	Queues              []string // in priority order, unless Weighted
+	Weighted            bool
+	Elsewhere           []string // the transports that it consumes from other stores
 	Supervisor          bool
 	transport.Status
 
@@ -26,7 +29,7 @@ type Worker struct {
 
 const (
 	silent        = `renewed_at < after(now(), -lease)`
-	workerColumns = `id, host, pool, version, pid, queues, supervisor, memory, handled, detail,
+	workerColumns = `id, host, pool, version, pid, queues, weighted, elsewhere, supervisor, memory, handled, detail,
 		seconds(started_at), seconds(renewed_at), stop, ` + silent
 )
 
@@ -76,14 +79,14 @@ func (s *Store) AwaitWorkers(ctx context.Context, workers []Worker) error {
 func collectWorkers(workers *[]Worker) func(sqldb.Row) error {
 	return func(row sqldb.Row) error {
 		var (
-			w                Worker
-			queues           []byte
-			started, renewed float64
+			w                 Worker
+			queues, elsewhere []byte
+			started, renewed  float64
 		)
-		err := row.Scan(&w.ID, &w.Host, &w.Pool, &w.Version, &w.PID, &queues, &w.Supervisor, &w.Memory, &w.Handled, &w.Detail,
-			&started, &renewed, &w.Stopping, &w.Silent)
+		err := row.Scan(&w.ID, &w.Host, &w.Pool, &w.Version, &w.PID, &queues, &w.Weighted, &elsewhere, &w.Supervisor,
+			&w.Memory, &w.Handled, &w.Detail, &started, &renewed, &w.Stopping, &w.Silent)
 		if err == nil {
-			err = json.Unmarshal(queues, &w.Queues)
+			err = errors.Join(json.Unmarshal(queues, &w.Queues), json.Unmarshal(elsewhere, &w.Elsewhere))
 		}
 		w.StartedAt, w.RenewedAt = sqldb.Time(started), sqldb.Time(renewed)
 		*workers = append(*workers, w)
