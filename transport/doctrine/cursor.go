@@ -49,8 +49,8 @@ type candidate struct {
 // resume prepares for a claim.
 func (c *cursor) resume(now time.Time) {
 	c.ended = false
-	known := time.Duration(len(c.foreign))
-	if now.Sub(c.started) > min(passPerScan*c.firstScan+passPerForeign*known, longestPass) {
+	stepping := time.Duration(len(c.foreign)) * passPerForeign
+	if now.Sub(c.started) > min(passPerScan*c.firstScan+stepping, longestPass) {
 		c.restart(now)
 	}
 }
