@@ -127,7 +127,7 @@ func sendAgain(ctx context.Context, letters []*transport.Delivery, t *messenger.
 			Queue: t.Queue, Type: d.Type, Body: d.Body, Headers: d.Headers, Key: d.Key, KeyMode: d.KeyMode, TTL: t.TTL,
 			Record: transport.Record{Handled: d.Handled, History: d.History},
 		}
-		if whyUnsendable(d, &m) != nil {
+		if shared, ok := t.Store.(transport.Shared); whyUnsendable(d, &m) != nil || ok && shared.Adapt(&m, nil) != nil {
 			result[id] = unsendable
 			continue
 		}
