@@ -28,13 +28,6 @@ type cancellation struct{ id string }
 
 func (c cancellation) Error() string { return "an operator cancelled message " + c.id }
 
-// These stand among a message's succeeded handlers when its end was decided but
-// had to wait for a process to exit. The next delivery carries it out.
-const (
-	markDead      = "(dead)"
-	markCancelled = "(cancelled)"
-)
-
 // A fatality is a reason for a dead letter that the message's history already gives.
 type fatality struct{ text string }
 
@@ -42,11 +35,11 @@ func (f fatality) Error() string { return f.text }
 
 // verdict returns the result of a delivery that must not be run, or nil.
 func verdict(d *transport.Delivery, maxCrashes int) error {
-	switch {
-	case slices.Contains(d.Handled, markCancelled):
+	switch last := d.History.Last(); {
+	case last.Sentence == transport.ToCancel:
 		return cancellation{d.ID}
-	case slices.Contains(d.Handled, markDead):
-		return fatality{d.History.Last().Error}
+	case last.Sentence == transport.ToDie && d.Failures > 0 && d.Origin == "": // else it has died, and gets another chance
+		return fatality{last.Error}
 	case d.Defect != nil:
 		return messenger.Permanent(d.Defect)
 	case d.LoneCrashes >= maxCrashes:
@@ -54,7 +47,7 @@ func verdict(d *transport.Delivery, maxCrashes int) error {
 		if d.LoneCrashes > 1 {
 			often = fmt.Sprintf("%d times", d.LoneCrashes)
 		}
-		return fatality{"it crashed its worker " + often + ": " + cmp.Or(d.History.Last().Error, "the cause is unknown")}
+		return fatality{"it crashed its worker " + often + ": " + cmp.Or(last.Error, "the cause is unknown")}
 	}
 	return nil
 }
@@ -102,7 +95,7 @@ func decide(end ending) outcome {
 
 func recordSoFar(e *messenger.Envelope) transport.Record {
 	record := e.Received.Record
-	record.Handled = slices.DeleteFunc(slices.Clone(record.Handled), func(name string) bool { return name == markDead })
+	record.Handled = slices.Clone(record.Handled)
 	for _, handled := range e.Handled {
 		record.Handled = append(record.Handled, handled.Handler)
 	}
@@ -196,14 +189,18 @@ func wishOf(failure messenger.Failure, failures int) wish {
 
 // outlastProcess changes the outcome of a message whose handler is still
 // running, so that its key stays taken until this process has gone.
-func (o *outcome) outlastProcess() {
+func (o *outcome) outlastProcess(end ending) {
 	switch o.Action {
 	case transport.Dead:
 		o.Record.Origin = o.Delivery.Origin
-		o.Record.Handled = append(o.Record.Handled, markDead)
+		o.Record.History[len(o.Record.History)-1].Sentence = transport.ToDie
 	case transport.Cancel:
-		o.Record.Handled = append(o.Record.Handled, markCancelled)
-		o.kind = messenger.MessagePostponed
+		attempt := end.attempt()
+		attempt.Sentence = transport.ToCancel
+		o.Record.History, o.kind = o.Record.History.With(attempt), messenger.MessagePostponed
 	}
-	o.Action, o.Queue, o.Delay = transport.Retry, "", max(o.Delay, exitDelay)
+	if o.Delivery.KeyMode == transport.Latest {
+		o.Delay = 0 // a newer version cannot replace this one until it is due
+	}
+	o.Action, o.Queue, o.Delay, o.Lingers = transport.Retry, "", max(o.Delay, exitDelay), exitDelay
 }

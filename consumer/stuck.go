@@ -83,9 +83,10 @@ func (c *consumer) giveUp(slot int) {
 		if !overdue && interruption != nil {
 			err = interruption
 		}
-		o := decide(c.ending(t, e, err, interruption))
+		end := c.ending(t, e, err, interruption)
+		o := decide(end)
 		if e.Received.Tenure != nil {
-			o.outlastProcess()
+			o.outlastProcess(end)
 		}
 		if t.stuck || e.Received.Tenure != nil {
 			c.abandonment = fmt.Sprintf("the handler of %s %s did not return: %v", e.Received.Type, e.Received.ID, err)

@@ -29,7 +29,19 @@ type Attempt struct {
 	Host  string    `json:"host"`
 	Error string    `json:"error"`
 	Stack string    `json:"stack,omitempty"`
+	// Sentence is an end that had to wait for the handler's process to exit.
+	// The next delivery carries it out.
+	Sentence Sentence `json:"sentence,omitempty"`
 }
+
+// A Sentence is how a message is to end.
+type Sentence string
+
+// The sentences.
+const (
+	ToDie    Sentence = "dead"
+	ToCancel Sentence = "cancelled"
+)
 
 // History is a message's first failed attempt and its latest few, oldest first.
 type History []Attempt

@@ -31,6 +31,12 @@ type Settlement struct {
 	// its Handled, if the store can.
 	Record Record
 
+	// Lingers, in a Retry, is for how long the handler may still be running, in
+	// a process that is about to exit. A store that outlives the process lets
+	// nothing supersede, remove or expire the message meanwhile, nor take its
+	// place under a concurrency limit.
+	Lingers time.Duration
+
 	// Hold, if set, stops all claims from the delivery's queue for this long.
 	Hold time.Duration
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // asListed is true of the rows that nobody has claimed or moved since they were read.
-const asListed = `id = ANY(@ids) AND queue_name = @queue AND token IS NULL`
+const asListed = `id = ANY(@ids) AND queue_name = @queue AND ` + letGo
 
 var (
 	removeUnclaimed = removing(asListed, asListed, "id", "")

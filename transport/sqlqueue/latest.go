@@ -22,7 +22,7 @@ func (ks *keySet) addLatest(queue, name, kind string) {
 const (
 	// notRunning is true of a row whose handler cannot have started. @token is
 	// that of the claim being admitted, if there is one.
-	notRunning = `(turn = 1 OR token IS NULL OR token = @token)`
+	notRunning = `(turn = 1 OR ` + letGo + ` OR token = @token)`
 
 	latestList = `unnest(@latest_queues::text[], @latest_keys::text[], @latest_types::text[]) AS k(queue, name, kind)`
 	ofThatKind = `message_key = k.name AND type = k.kind AND key_mode = 'latest'`

@@ -36,7 +36,9 @@ var (
 	// pruneSlots frees a slot however its claim ended, so no other statement needs to.
 	pruneSlots = &statement{SQL: `
 		DELETE FROM messenger_slots AS s
-		WHERE queue_name = @queue AND token IS DISTINCT FROM (SELECT m.token FROM messenger_messages AS m WHERE m.id = s.message_id)`}
+		WHERE queue_name = @queue AND token IS DISTINCT FROM (
+			SELECT CASE WHEN ` + letGo + ` THEN NULL ELSE coalesce(m.token, s.token) END
+			FROM messenger_messages AS m WHERE m.id = s.message_id)`}
 
 	claimWithinLimits = claiming(
 		`greatest(0, least(@count::bigint, `+freeSlots+`, floor(`+savedStarts+`)::bigint))`,

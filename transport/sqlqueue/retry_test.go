@@ -116,7 +116,8 @@ func TestLetterWhoseUniqueKeyIsTakenIsSkipped(t *testing.T) {
 			noteWithKey("b2", "b", transport.Unique), note("plain"))
 		r.send(noteWithKey("a2", "a", transport.Unique))
 		r.wantRetry(sqlqueue.Retry{OutOfOrder: true}, sqlqueue.KeyTaken, sqlqueue.Retried, sqlqueue.KeyTaken, sqlqueue.Retried)
-		h.take("a2", "b1", "plain")
+		r.wantRows(3, "origin IS NULL")
+		r.wantRows(3, "origin IS NULL AND body IN ('a2', 'b1', 'plain')")
 	})
 }
 

@@ -11,8 +11,12 @@ import (
 	"github.com/messenger/messenger/transport/internal/sqldb"
 )
 
-// stillHeld fences a settle: only the claim that took a row can end it.
-const stillHeld = `id = ANY(@ids) AND token = @token`
+const (
+	// stillHeld fences a settle: only the claim that took a row can end it.
+	stillHeld = `id = ANY(@ids) AND token = @token`
+	// letGo is true of a row that nobody holds, and whose last handler no longer lingers.
+	letGo = `token IS NULL AND coalesce(delivered_at <= now(), true)`
+)
 
 var (
 	removeHeld = removing(stillHeld, stillHeld, "id", "")
@@ -22,14 +26,15 @@ var (
 	// reschedule makes retries and dead letters. Joining with = would let a plan
 	// made for an empty table scan all of it.
 	reschedule = &statement{SQL: `
-		UPDATE messenger_messages SET ` + unclaimed + `,
+		UPDATE messenger_messages SET worker = NULL, token = NULL,
+			delivered_at = CASE WHEN s.lingers > 0 THEN after(now(), s.lingers) END,
 			queue_name = s.queue, origin = nullif(s.died_in, ''), available_at = after(now(), s.delay),
 			failures = s.failed, history = s.attempts, last_error = s.error, handled = handled || s.succeeded,
 			turn = CASE WHEN s.died_in = '' THEN turn ELSE 1 END,
 			expires_at = CASE WHEN s.died_in = '' THEN expires_at END
 		FROM unnest(@ids::bigint[], @tokens::bigint[], @queues::text[], @origins::text[], @delays::float8[],
-		            @failures::bigint[], @histories::text[], @errors::text[], @handled::text[])
-		     AS s(message, claim, queue, died_in, delay, failed, attempts, error, succeeded)
+		            @failures::bigint[], @histories::text[], @errors::text[], @handled::text[], @lingers::float8[])
+		     AS s(message, claim, queue, died_in, delay, failed, attempts, error, succeeded, lingers)
 		WHERE id = ANY(ARRAY[s.message]) AND token = s.claim
 		RETURNING id`}
 
@@ -163,6 +168,7 @@ func rescheduleStep(all []transport.Settlement) step {
 		"histories": column(all, func(s *settlement) string { return encodeHistory(s.Record.History) }),
 		"errors":    column(all, func(s *settlement) string { return lastError(s.Record.History) }),
 		"handled":   column(all, func(s *settlement) string { return encodeHandled(s.Record.Handled, s.Delivery.Handled) }),
+		"lingers":   column(all, func(s *settlement) time.Duration { return s.Lingers }),
 	})
 }
 
