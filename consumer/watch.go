@@ -15,6 +15,8 @@ const (
 type watch struct {
 	pollAt, beatAt, timeLimit time.Time
 
+	stoppingAt   time.Time
+	toldStopping bool
 	toldDraining bool
 	toldTrouble  string
 }
@@ -25,6 +27,7 @@ type round struct {
 	hopeless          []int
 	trouble           string
 	unsettled         int
+	slowStop          Reason // set once, if a stop has to wait for handlers
 	draining, stopped bool
 }
 
@@ -56,6 +59,9 @@ func (c *consumer) watch(ctx context.Context) {
 		}
 		for _, slot := range r.hopeless {
 			c.giveUp(slot)
+		}
+		if r.slowStop != "" {
+			c.Logger.Info("worker stopping; waiting for its running handlers", "reason", string(r.slowStop))
 		}
 		w.tell(c.Hooks, r)
 		if r.stopped {
@@ -89,10 +95,22 @@ func (c *consumer) makeRound(w *watch) (r round) {
 	r.hopeless = c.findHopeless(now)
 	c.advance(now)
 
-	r.trouble = c.trouble()
+	r.trouble, r.slowStop = c.trouble(), c.slowStop(now, w)
 	r.draining = c.stopping() && c.busy > 0 && c.Concurrency > 1
 	r.stopped, r.unsettled = c.stopped(now), c.unsettled()
 	return r
+}
+
+// slowStop returns the reason for stopping, the first time that handlers are found to hold it up.
+func (c *consumer) slowStop(now time.Time, w *watch) Reason {
+	if !c.stopping() || c.busy == 0 || w.toldStopping {
+		return ""
+	}
+	w.stoppingAt = earlier(w.stoppingAt, now)
+	if w.toldStopping = now.Sub(w.stoppingAt) >= roundInterval; w.toldStopping {
+		return c.result.Reason
+	}
+	return ""
 }
 
 // poll doubts the dry lanes: all of them after each sleep, and each when it was said to have more.
