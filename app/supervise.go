@@ -64,14 +64,21 @@ func (a *App) NewSupervisor(options SupervisorOptions) (*Supervisor, error) {
 	}
 	s := &Supervisor{options: options, home: a, snapshot: snapshot, reloaded: make(chan *App)}
 	s.current.Store(a)
-	hooks := supervisor.Hooks{Exited: s.release, Load: s.load}
+	hooks := supervisor.Hooks{Exited: s.release, CrashLoop: s.crashLoop, Load: s.load}
 	if options.NextConfig != nil {
 		hooks.Reload = s.reload
 	}
 	s.Supervisor, err = supervisor.New(supervisor.Options{
 		Pools: pools, Hooks: hooks, Logger: a.Logger, Watch: options.Watch, WatchIgnore: databaseFiles(a.Config),
+		Unresponsive: unresponsiveAfter(a.Config.Lease),
 	})
 	return s, err
+}
+
+// unresponsiveAfter follows the lease, which says how soon the operator wants a
+// dead worker found, but never takes a short stall for death.
+func unresponsiveAfter(lease time.Duration) time.Duration {
+	return min(max(4*lease, 10*time.Second), time.Minute)
 }
 
 // databaseFiles matches a SQLite file, the log and the locks beside it, and a
