@@ -37,7 +37,11 @@ func find(named, local, system string) (string, error) {
 		}
 		return named, nil
 	}
-	for _, path := range []string{local, system} {
+	candidates := []string{local, system}
+	if _, err := os.Stat(local); errors.Is(err, fs.ErrPermission) {
+		candidates = []string{system, local} // sudo -u leaves a user in a folder that is closed to them
+	}
+	for _, path := range candidates {
 		if !isMissing(path) {
 			return path, nil
 		}
