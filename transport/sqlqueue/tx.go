@@ -102,7 +102,12 @@ func (t *Tx) readySQLite(ctx context.Context) error {
 	case found.version >= len(s.migrationFiles()) || s.options.ManualSetup:
 		return s.Ready(ctx) // it will only read
 	case !found.exist:
-		return s.apply(ctx, t.sql, s.migrationFiles()[0])
+		const repeatable = 2 // see package migrations
+		for _, file := range s.migrationFiles()[:repeatable] {
+			if err := s.apply(ctx, t.sql, file); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
