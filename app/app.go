@@ -29,8 +29,9 @@ type App struct {
 	Store  *sqlqueue.Store
 	Logger *slog.Logger
 
-	ownJobs []Job
-	closers []io.Closer
+	ownJobs  []Job
+	closers  []io.Closer
+	alerting alerting
 }
 
 // Open builds the app that a config file describes. An empty path means the
@@ -74,7 +75,7 @@ func (a *App) build(ctx context.Context, s *settings) error {
 	if a.Bus, err = newBus(a.Config, stores); err != nil {
 		return err
 	}
-	return a.addHandlers(s.buildHandler)
+	return errors.Join(a.addHandlers(s.buildHandler), a.addAlerts(s.buildHandler))
 }
 
 // Migrate brings the database's tables up to date, and returns how many

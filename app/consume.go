@@ -55,7 +55,14 @@ func (a *App) Consume(ctx context.Context, transports []string, options ...Consu
 	for _, option := range options {
 		option(&o)
 	}
-	defer a.startJobs(ctx)()
+	var alertJobs []Job
+	if o.Worker.Pool == "" { // else its supervisor sends them
+		if a.alerting.unresolved != nil {
+			return consumer.Result{}, a.alerting.unresolved
+		}
+		alertJobs = a.alertJobs()
+	}
+	defer a.startJobs(ctx, alertJobs...)()
 	return consumer.Run(ctx, a.Bus, o)
 }
 

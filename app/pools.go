@@ -20,7 +20,7 @@ func (a *App) CheckPools(names []string) error {
 	if err != nil {
 		return err
 	}
-	var errs []error
+	errs := []error{a.alerting.unresolved}
 	size := new(memoryGauge).read()
 	for _, p := range pools {
 		if err := p.Unresolved.Err(); err != nil {

@@ -47,7 +47,7 @@ func (s *Supervisor) adopt(ctx context.Context, c *config.Config, snapshot []byt
 // so that a removed schedule stops and a port is free for its next listener.
 func (s *Supervisor) follow(ctx context.Context) {
 	for a := s.home; a != nil; {
-		stop := a.startJobs(ctx, s.commandLeases(a)...)
+		stop := a.startJobs(ctx, append(s.commandLeases(a), a.alertJobs()...)...)
 		var next *App
 		select {
 		case next = <-s.reloaded:

@@ -59,6 +59,7 @@ func commandGroups(e *env) []group {
 			resumeCommand(e),
 			failedCommand(e),
 			migrateCommand(e),
+			doctorCommand(e),
 		}},
 		{"As Symfony spells them:", symfonyCommands(e)},
 	}

@@ -93,7 +93,7 @@ type exam struct {
 type check func(ctx context.Context) error
 
 func (x *exam) quickChecks() []check {
-	return []check{x.checkServer, x.checkHolders, x.checkTransports, x.checkFleet, x.checkKeys}
+	return []check{x.checkServer, x.checkHolders, x.checkTransports, x.checkFleet, x.checkKeys, x.checkAlerts}
 }
 
 func (x *exam) run(ctx context.Context, checks ...check) Findings {

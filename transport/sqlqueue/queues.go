@@ -2,6 +2,7 @@ package sqlqueue
 
 import (
 	"context"
+	"slices"
 
 	"github.com/messenger/messenger/transport/internal/sqldb"
 )
@@ -33,7 +34,7 @@ var (
 // Queues returns the names of the queues that hold messages, and of those that are paused.
 func (s *Store) Queues(ctx context.Context) (inUse, paused []string, err error) {
 	err = s.read(ctx, queuesInUse.With(nil).Each(sqldb.Collect(&inUse)), pausedQueues.With(nil).Each(sqldb.Collect(&paused)))
-	return inUse, paused, err
+	return slices.DeleteFunc(inUse, isForAlerts), paused, err
 }
 
 // Pause stops all claims from a queue until [Store.Resume]. It reports whether that is a change.

@@ -35,7 +35,7 @@ const (
 
 var (
 	listWorkers = &statement{SQL: `
-		SELECT ` + workerColumns + ` FROM messenger_workers WHERE voided < @gone ORDER BY host, pool, pid`}
+		SELECT ` + workerColumns + ` FROM messenger_workers WHERE voided < @gone AND pool <> @alerts ORDER BY host, pool, pid`}
 
 	stopWorkers = &statement{SQL: `
 		UPDATE messenger_workers SET stop = true
@@ -45,7 +45,7 @@ var (
 
 // Workers lists the workers and supervisors of all hosts, by host, pool and pid.
 func (s *Store) Workers(ctx context.Context) (workers []Worker, err error) {
-	err = s.read(ctx, listWorkers.With(args{"gone": allTokens}).Each(collectWorkers(&workers)))
+	err = s.read(ctx, listWorkers.With(args{"gone": allTokens, "alerts": Alerts}).Each(collectWorkers(&workers)))
 	return workers, err
 }
 
