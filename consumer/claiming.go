@@ -75,10 +75,11 @@ func (c *consumer) planRefill(now time.Time) *request {
 	if lanes == nil {
 		return nil
 	}
-	if s := lanes[0].source; !c.mayAsk(now, s) || s.awaited > 0 && !c.alarm.reached(now, s.awaitedUntil) {
+	s := lanes[0].source
+	if !c.mayAsk(now, s) || s.keys.closed() && !c.alarm.reached(now, s.keys.until) {
 		return nil
 	}
-	return c.newRequest(now, lanes, count, ready)
+	return c.newRequest(now, lanes, s.keys.fit(count), ready)
 }
 
 // appetite is how many messages the worker would take now. Unless a runner is
@@ -185,10 +186,8 @@ func (c *consumer) learn(now time.Time, r *request, h haul, again time.Duration)
 			c.expectMore(l, now.Add(again))
 		}
 	}
-	// A claim made before these are settled would only find their keys'
-	// successors, and have to park them.
-	if h.keyed > len(h.tasks)/2 && c.pace.quick() {
-		s.awaited, s.awaitedUntil = h.keyed, now.Add(maxIdle)
+	if len(h.tasks) > 0 {
+		s.keys.claimed(now, h, full, c.pace.quick())
 	}
 }
 

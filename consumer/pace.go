@@ -4,7 +4,7 @@ import "time"
 
 // Bounds on what a worker takes ahead of time.
 const (
-	maxClaim = 1000
+	maxClaim = 2000
 	maxBytes = 8 << 20
 	// maxIdle is how long a claimed message may wait to start before it is handed back.
 	maxIdle = 50 * time.Millisecond

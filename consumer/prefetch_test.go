@@ -36,9 +36,9 @@ func TestQuickHandlersGetLargeBatches(t *testing.T) {
 		if len(claims) > 20 || len(settles) > 30 {
 			r.Errorf("it took %d claims and %d settles", len(claims), len(settles))
 		}
-		if slices.ContainsFunc(claims, func(c transport.Claim) bool { return c.Count > 1000 }) ||
-			slices.ContainsFunc(settles, func(s []transport.Settlement) bool { return len(s) > 1000 }) {
-			r.Error("a batch had over 1000 messages")
+		if slices.ContainsFunc(claims, func(c transport.Claim) bool { return c.Count > 2000 }) ||
+			slices.ContainsFunc(settles, func(s []transport.Settlement) bool { return len(s) > 2000 }) {
+			r.Error("a batch had over 2000 messages")
 		}
 	})
 }

@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	maxSettle = 1000
+	maxSettle = maxClaim
 	// linger is how long a busy worker's settlements wait for company.
 	linger = 4 * time.Millisecond
 	// maxUnsettled is the backlog at which a worker stops claiming.
-	maxUnsettled = 4 * maxSettle
+	maxUnsettled = 2 * maxSettle
 )
 
 // A ledger is the outcomes that a store has yet to accept.
@@ -140,8 +140,8 @@ func (c *consumer) settled(now time.Time, s *source, settlement *transport.Settl
 	if d == c.suspect {
 		c.suspect = nil
 	}
-	if d.Key != "" && s.awaited > 0 {
-		s.awaited--
+	if d.Key != "" {
+		s.keys.settled()
 	}
 	if d.Key != "" || d.Tenure != nil || settlement.Action == transport.Release {
 		s.lanes[d.Queue].hearOfMore()

@@ -24,11 +24,7 @@ type source struct {
 
 	claimOutage, drainedOutage *outage
 
-	// awaited counts the keyed messages whose settles the next claim waits for,
-	// but only until awaitedUntil.
-	awaited      int
-	awaitedUntil time.Time
-
+	keys keyWindow
 	ledger
 }
 

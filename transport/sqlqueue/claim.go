@@ -1,14 +1,12 @@
 package sqlqueue
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
 	"github.com/messenger/messenger/transport"
-	"github.com/messenger/messenger/transport/internal/sqldb"
 )
 
 // atOnce, as [transport.Claimed.Again], says that there may be more right now.
@@ -129,42 +127,6 @@ func (c *claim) claimSteps(a args, queues []string, from []position, pick picker
 		return c.limitedSteps(a, queues[0], pick)
 	}
 	return []step{pick(claimDue)}
-}
-
-// A picker makes a step of a statement that picks rows for the claim. Later
-// steps know them as @picked.
-type picker func(*statement) step
-
-// fetch runs a transaction that picks rows, and reads them after its commit, in
-// the order to start them. Bodies must not travel while locks are held: a
-// frozen worker would stop reading, and keep the locks past every timeout.
-func (c *claim) fetch(ctx context.Context, queues []string, plan func(args, picker) (transaction, afterCommit []step)) ([]claimedRow, error) {
-	var (
-		picked []int64
-		rows   []claimedRow
-		r      scanned
-	)
-	a, targets := args{"worker": c.worker.ID, "token": c.token, "picked": &picked}, r.targets()
-	steps, afterCommit := plan(a, func(s *statement) step { return s.With(a).Each(sqldb.Collect(&picked)) })
-	steps = append(steps, sqldb.Commit, fetchPicked.With(a).Each(func(row sqldb.Row) error {
-		err := row.Scan(targets...)
-		rows = append(rows, claimedRow{r.delivery(), position{r.availableAt, r.id}, r.turn == 0})
-		return err
-	}))
-	if err := c.db.Run(ctx, append(steps, afterCommit...)...); err != nil {
-		return nil, err
-	}
-	sortRows(rows, queues)
-	return rows, nil
-}
-
-func sortRows(rows []claimedRow, queues []string) {
-	slices.SortFunc(rows, func(a, b claimedRow) int {
-		if a.Queue != b.Queue {
-			return cmp.Compare(slices.Index(queues, a.Queue), slices.Index(queues, b.Queue))
-		}
-		return a.compare(b.position)
-	})
 }
 
 func (c *claim) deliver(rows []claimedRow) {

@@ -1,9 +1,6 @@
 package sqlqueue
 
-import (
-	"strings"
-	"time"
-)
+import "time"
 
 // Conditions that several statements share. q is a row of [queueList].
 const (
@@ -82,17 +79,3 @@ func claiming(postgresCount, sqliteCount string) *statement {
 	}
 }
 
-// picking leaves the ids of an update's rows on the PostgreSQL connection, and
-// returns nothing. They are read back within the same round trip, which no
-// pooler splits.
-func picking(update string) string {
-	return `WITH picked AS (` + update + ` RETURNING id)
-		SELECT 0 WHERE set_config('messenger.picked', ARRAY(SELECT id FROM picked)::text, false) IS NULL`
-}
-
-// onPicked is a statement about the rows that an earlier step picked.
-func onPicked(sql string) *statement {
-	return &statement{Postgres: strings.ReplaceAll(sql, "@picked", `current_setting('messenger.picked')::bigint[]`), SQLite: sql}
-}
-
-var fetchPicked = onPicked(`SELECT ` + messageColumns + ` FROM messenger_messages WHERE id = ANY(@picked) AND token = @token`)

@@ -8,7 +8,9 @@ import (
 )
 
 const (
-	// rescanShare bounds the time spent on scans from the top, to one part in this many.
+	// freeRescan is the time within which a scan from the top costs nothing worth saving.
+	freeRescan = 100 * time.Microsecond
+	// rescanShare bounds the time spent on dearer ones, to one part in this many.
 	rescanShare = 20
 	// rescanWithin bounds the wait for the next, as one slow scan may be only a hiccup.
 	rescanWithin = 750 * time.Millisecond
@@ -86,7 +88,7 @@ func (cs *cursors) end(queues []string, rows []claimedRow, exhausted bool, seen 
 	for _, queue := range queues {
 		c := cs.of(queue)
 		if rescan {
-			c.nextRescan = time.Now().Add(min(seen.took*rescanShare, seen.took+rescanWithin))
+			c.nextRescan = time.Now().Add(min((seen.took-freeRescan)*rescanShare, seen.took+rescanWithin))
 		}
 		switch {
 		case !reached:

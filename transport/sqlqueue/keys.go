@@ -28,6 +28,8 @@ const (
 	keyList = `unnest(@key_queues::text[], @keys::text[]) AS k(queue, name)`
 	heads   = `ANY(ARRAY(SELECT (` + headOfKey + `) FROM ` + keyList + `))`
 
+	needsNoAdmission = `available_at <= now() AND key_mode IS DISTINCT FROM 'latest'`
+
 	headOfKey = `SELECT id FROM messenger_messages
 		WHERE queue_name = k.queue AND message_key = k.name AND origin IS NULL ORDER BY turn, id LIMIT 1`
 )
@@ -38,12 +40,12 @@ var (
 	lockKeys = &statement{Postgres: `
 		SELECT count(pg_advisory_xact_lock(hashtext('messenger keys'), bucket)) FROM unnest(@buckets::int[]) AS bucket`}
 
-	// unparkHeads also gives a due head its turn, which spares it the admission
-	// after its claim. One that may yet be superseded cannot skip that.
+	// unparkHeads also gives a due head its turn, parked or not, which spares it
+	// the admission after its claim. One that may yet be superseded cannot skip that.
 	unparkHeads = &statement{SQL: `
 		UPDATE messenger_messages SET parked = false,
-			turn = CASE WHEN available_at <= now() AND key_mode IS DISTINCT FROM 'latest' THEN 0 ELSE turn END
-		WHERE id = ` + heads + ` AND parked
+			turn = CASE WHEN ` + needsNoAdmission + ` THEN 0 ELSE turn END
+		WHERE id = ` + heads + ` AND (parked OR turn = 1 AND token IS NULL AND ` + needsNoAdmission + `)
 		RETURNING seconds(available_at)`}
 
 	// markOvertaken marks the dead letters that a later message of their key has
@@ -51,7 +53,8 @@ var (
 	markOvertaken = &statement{
 		Postgres: `
 			UPDATE messenger_messages SET overtaken = true WHERE id = ANY(ARRAY(
-				SELECT unnest(ARRAY(SELECT id FROM messenger_messages WHERE ` + overtakenBy + `)) FROM ` + doneList + `))`,
+				SELECT unnest(ARRAY(SELECT id FROM messenger_messages WHERE ` + overtakenBy + `)) FROM ` + doneList + `
+				WHERE (SELECT true FROM messenger_messages WHERE origin IS NOT NULL AND message_key IS NOT NULL ORDER BY origin LIMIT 1)))`,
 		SQLite: `
 			UPDATE messenger_messages SET overtaken = true WHERE id IN (
 				SELECT id FROM ` + doneList + ` CROSS JOIN messenger_messages WHERE ` + overtakenBy + `)`,

@@ -115,11 +115,11 @@ func translate(text string, t target) *query {
 	for _, r := range g.rules[t.dialect] {
 		text = r.form.ReplaceAllString(text, r.with)
 	}
-	placeholder := "$%d"
+	placeholder, unnest := "$%d", unnestInStep
 	if t.dialect == SQLite {
-		placeholder = "?%d"
-		text = g.unnest.ReplaceAllStringFunc(text, unnestAsJSON)
+		placeholder, unnest = "?%d", unnestAsJSON
 	}
+	text = g.unnest.ReplaceAllStringFunc(text, unnest)
 
 	q := new(query)
 	text = g.params.ReplaceAllStringFunc(text, func(param string) string {
@@ -135,15 +135,21 @@ func translate(text string, t target) *query {
 	return q
 }
 
+// unnestInStep walks the arrays side by side. In FROM, PostgreSQL would first
+// copy each into a table of its own, which adds a third to a bulk insert.
+func unnestInStep(form string) string {
+	parts := grammar().unnest.FindStringSubmatch(form)
+	return fmt.Sprintf("(SELECT unnest(%s)) AS %s(%s)", strings.Join(listOf(parts[1]), "), unnest("), parts[2], parts[3])
+}
+
 func unnestAsJSON(form string) string {
 	parts := grammar().unnest.FindStringSubmatch(form)
-	words := func(list string) []string {
-		return strings.FieldsFunc(list, func(r rune) bool { return strings.ContainsRune("@, \t\n", r) })
-	}
-	columns := words(parts[3])
+	arrays, columns := listOf(strings.ReplaceAll(parts[1], "@", "")), listOf(parts[3])
 	for i, name := range columns {
 		columns[i] = fmt.Sprintf("value ->> %d AS %s", i, name)
 	}
 	return fmt.Sprintf("(SELECT %s FROM json_each(@%s%s)) AS %s",
-		strings.Join(columns, ", "), strings.Join(words(parts[1]), zipSeparator), zipSeparator, parts[2])
+		strings.Join(columns, ", "), strings.Join(arrays, zipSeparator), zipSeparator, parts[2])
 }
+
+func listOf(items string) []string { return strings.Fields(strings.ReplaceAll(items, ",", " ")) }

@@ -25,7 +25,7 @@ func TestTranslation(t *testing.T) {
 		{`greatest(a, least(b, c))`, `greatest(a, least(b, c))`, `max(a, min(b, c))`},
 		{`a FOR UPDATE SKIP LOCKED`, `a FOR UPDATE SKIP LOCKED`, `a`},
 		{
-			`unnest(@a::text[], @b::int[]) AS t(x, y)`, `unnest($1::text[], $2::int[]) AS t(x, y)`,
+			`unnest(@a::text[], @b::int[]) AS t(x, y)`, `(SELECT unnest($1::text[]), unnest($2::int[])) AS t(x, y)`,
 			`(SELECT value ->> 0 AS x, value ->> 1 AS y FROM json_each(?1)) AS t`,
 		},
 		{
