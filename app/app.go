@@ -75,6 +75,7 @@ func (a *App) build(ctx context.Context, s *settings) error {
 	if a.Bus, err = newBus(a.Config, stores); err != nil {
 		return err
 	}
+	a.countEvents()
 	return errors.Join(a.addHandlers(s.buildHandler), a.addAlerts(s.buildHandler))
 }
 

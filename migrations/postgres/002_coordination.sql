@@ -46,3 +46,32 @@ CREATE TABLE messenger_alerts (
     version bigint NOT NULL,                        -- counts the changes, so that one host of many makes each
     told    text NOT NULL                           -- JSON
 );
+
+-- What workers have counted, by minute since 1970. Upkeep keeps a day of it.
+CREATE TABLE messenger_minutes (
+    minute          bigint NOT NULL,
+    transport       text COLLATE "C" NOT NULL,
+    type            text COLLATE "C" NOT NULL,
+    handled         bigint NOT NULL,
+    failed          bigint NOT NULL,
+    dead            bigint NOT NULL,
+    superseded      bigint NOT NULL,
+    duplicate       bigint NOT NULL,
+    handler_seconds float8 NOT NULL,
+    wait_seconds    float8 NOT NULL,
+    PRIMARY KEY (minute, transport, type)
+);
+
+-- The same for all time. It is never pruned, so that no metric goes down, and its rows are bounded.
+CREATE TABLE messenger_totals (
+    transport       text COLLATE "C" NOT NULL,
+    type            text COLLATE "C" NOT NULL,
+    handled         bigint NOT NULL,
+    failed          bigint NOT NULL,
+    dead            bigint NOT NULL,
+    superseded      bigint NOT NULL,
+    duplicate       bigint NOT NULL,
+    handler_seconds float8 NOT NULL,
+    wait_seconds    float8 NOT NULL,
+    PRIMARY KEY (transport, type)
+) WITH (fillfactor = 50);

@@ -42,3 +42,30 @@ CREATE TABLE IF NOT EXISTS messenger_alerts (
     version INTEGER NOT NULL,
     told    TEXT NOT NULL
 ) WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS messenger_minutes (
+    minute          INTEGER NOT NULL,
+    transport       TEXT NOT NULL,
+    type            TEXT NOT NULL,
+    handled         INTEGER NOT NULL,
+    failed          INTEGER NOT NULL,
+    dead            INTEGER NOT NULL,
+    superseded      INTEGER NOT NULL,
+    duplicate       INTEGER NOT NULL,
+    handler_seconds REAL NOT NULL,
+    wait_seconds    REAL NOT NULL,
+    PRIMARY KEY (minute, transport, type)
+) WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS messenger_totals (
+    transport       TEXT NOT NULL,
+    type            TEXT NOT NULL,
+    handled         INTEGER NOT NULL,
+    failed          INTEGER NOT NULL,
+    dead            INTEGER NOT NULL,
+    superseded      INTEGER NOT NULL,
+    duplicate       INTEGER NOT NULL,
+    handler_seconds REAL NOT NULL,
+    wait_seconds    REAL NOT NULL,
+    PRIMARY KEY (transport, type)
+) WITHOUT ROWID;
