@@ -49,6 +49,7 @@ func commandGroups(e *env) []group {
 			superviseCommand(e),
 		}},
 		{"Operate:", []*cobra.Command{
+			dashboardCommand(e),
 			statsCommand(e),
 			workersCommand(e),
 			stopWorkersCommand(e),

@@ -17,12 +17,14 @@ import (
 )
 
 func demoCommand(e *env) *cobra.Command {
+	var watched bool
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch a café run on real workers, with no set-up",
 		Args:  argCount(0, 0),
-		RunE:  func(cmd *cobra.Command, _ []string) error { return e.demo(cmd.Context(), "") },
+		RunE:  func(cmd *cobra.Command, _ []string) error { return e.demo(cmd.Context(), "", watched) },
 	}
+	cmd.Flags().BoolVar(&watched, "dashboard", false, "keep the café running, and print a link to its dashboard")
 	cmd.AddCommand(baristaCommand(e))
 	return cmd
 }
@@ -41,7 +43,7 @@ func baristaCommand(e *env) *cobra.Command {
 }
 
 // demo keeps the café's transports at dsn, or with none in its SQLite file.
-func (e *env) demo(ctx context.Context, dsn string) (err error) {
+func (e *env) demo(ctx context.Context, dsn string, watched bool) (err error) {
 	ctx, _ = stopSignals(ctx, nil)
 	// Dying with the terminal, or with the reader of stdout, would leave the folder behind.
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
@@ -54,13 +56,18 @@ func (e *env) demo(ctx context.Context, dsn string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
+	play := e.playCafe
+	if watched {
+		c.PrepareToTrade()
+		play = e.showCafe
+	}
 	a, err := e.open(ctx, c.Config, create)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, a.Close()) }()
 
-	if err := e.playCafe(ctx, c, a); err != nil {
+	if err := play(ctx, c, a); err != nil {
 		return unlessStopped(ctx, err)
 	}
 	e.printf("\nThe café has closed. To run your own: worker init\n")
@@ -69,11 +76,7 @@ func (e *env) demo(ctx context.Context, dsn string) (err error) {
 
 // playCafe supervises the baristas for as long as the story lasts.
 func (e *env) playCafe(ctx context.Context, c *cafe.Cafe, a *app.App) error {
-	command, err := e.ownCommand()
-	if err != nil {
-		return err
-	}
-	s, err := a.NewSupervisor(app.SupervisorOptions{Command: append(command, "demo")})
+	s, err := e.baristas(a)
 	if err != nil {
 		return err
 	}
@@ -82,4 +85,12 @@ func (e *env) playCafe(ctx context.Context, c *cafe.Cafe, a *app.App) error {
 	err = c.Play(ctx, a.Bus, func() { baristas.Go(func() error { return s.Run(ctx) }) })
 	closeCafe()
 	return cmp.Or(baristas.Wait(), err)
+}
+
+func (e *env) baristas(a *app.App) (*app.Supervisor, error) {
+	command, err := e.ownCommand()
+	if err != nil {
+		return nil, err
+	}
+	return a.NewSupervisor(app.SupervisorOptions{Command: append(command, "demo")})
 }

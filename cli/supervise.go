@@ -95,7 +95,14 @@ func (e *env) openSupervisor(ctx context.Context, c *config.Config) (*app.App, e
 			_ = os.Unsetenv(name)
 		}
 	}()
-	return e.open(ctx, c, create|handle)
+	a, err := e.open(ctx, c, create|handle)
+	if err != nil {
+		return nil, err
+	}
+	if err := addDashboard(a); err != nil {
+		return nil, errors.Join(err, a.Close())
+	}
+	return a, nil
 }
 
 // checkPools also looks for the programs of command pools.
