@@ -52,7 +52,7 @@ func (c *call) run(run HandlerFunc) error {
 	defer ctx.cancel()
 
 	err := run(ctx, e)
-	if err != nil && errors.Is(context.Cause(ctx), ErrTimeout) {
+	if err != nil && !time.Now().Before(c.deadline) && errors.Is(context.Cause(ctx), ErrTimeout) {
 		return fmt.Errorf("%w after %s: %w", ErrTimeout, timeout, err)
 	}
 	return err

@@ -3,6 +3,7 @@ package sqlqueue
 import (
 	"cmp"
 	"math"
+	"slices"
 	"sync"
 	"time"
 )
@@ -12,8 +13,10 @@ const (
 	freeRescan = 100 * time.Microsecond
 	// rescanShare bounds the time spent on dearer ones, to one part in this many.
 	rescanShare = 20
-	// rescanWithin bounds the wait for the next, as one slow scan may be only a hiccup.
-	rescanWithin = 750 * time.Millisecond
+	// slowRescan is too long to keep a claim waiting. After slowInARow of those,
+	// since one may be only a hiccup, rescans move to [lease.lookBehind].
+	slowRescan = 5 * time.Millisecond
+	slowInARow = 3
 	// lateCommits is how far, in seconds, a cursor that has caught up stays
 	// behind the clock, for rows whose transactions are still open.
 	lateCommits = 0.1
@@ -31,6 +34,9 @@ func (p position) compare(q position) int {
 	return cmp.Or(cmp.Compare(p.at, q.at), cmp.Compare(p.id, q.id))
 }
 
+// before returns a cursor from which a claim takes the row at p.
+func (p position) before() position { return position{p.at, p.id - 1} }
+
 // cursors remember where each queue's claims have got to. PostgreSQL keeps the
 // index entries of handled rows until a vacuum, and for as long as any old
 // snapshot is open, so a scan from the top slows down as work is done.
@@ -40,12 +46,25 @@ func (p position) compare(q position) int {
 type cursors struct {
 	mu     sync.Mutex
 	queues map[string]*cursor
+
+	turnedSlow chan struct{}
 }
 
 type cursor struct {
 	position
 	rewound    *position // during a claim, and so to be applied after it
 	nextRescan time.Time
+	slow       int // rescans in a row
+}
+
+func (c *cursor) rescansInClaims() bool { return c.slow < slowInARow }
+
+// rescanned takes note of what a scan from the top cost.
+func (c *cursor) rescanned(took time.Duration) {
+	if c.slow++; took < slowRescan {
+		c.slow = 0
+	}
+	c.nextRescan = time.Now().Add((min(took, slowRescan) - freeRescan) * rescanShare)
 }
 
 func (cs *cursors) of(queue string) *cursor {
@@ -63,9 +82,8 @@ func (cs *cursors) begin(queues []string) (from []position, rescan bool) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	now := time.Now()
-	for _, queue := range queues {
-		rescan = rescan || !now.Before(cs.of(queue).nextRescan)
-	}
+	rescan = slices.ContainsFunc(queues, func(queue string) bool { return !now.Before(cs.of(queue).nextRescan) }) &&
+		cs.rescansInClaims(queues)
 	for _, queue := range queues {
 		c := cs.of(queue)
 		if c.rewound != nil && c.rewound.compare(c.position) < 0 {
@@ -88,21 +106,43 @@ func (cs *cursors) end(queues []string, rows []claimedRow, exhausted bool, seen 
 	for _, queue := range queues {
 		c := cs.of(queue)
 		if rescan {
-			c.nextRescan = time.Now().Add(min((seen.took-freeRescan)*rescanShare, seen.took+rescanWithin))
+			c.rescanned(seen.took)
 		}
 		switch {
 		case !reached:
 		case !exhausted && queue == rows[len(rows)-1].Queue:
 			c.position, reached = rows[len(rows)-1].position, false
 		case seen.heldBack[queue]: // its rows are still there
+			c.position = seen.first[queue].before()
 		default:
 			c.position = position{at: seen.now - lateCommits}
 		}
 	}
-	if rescan || !exhausted {
-		return 0
+	if !cs.rescansInClaims(queues) {
+		nudge(cs.turnedSlow)
+	} else if exhausted && !rescan {
+		return max(atOnce, time.Until(cs.of(queues[0]).nextRescan))
 	}
-	return max(atOnce, time.Until(cs.of(queues[0]).nextRescan))
+	return 0
+}
+
+func (cs *cursors) rescansInClaims(queues []string) bool {
+	return !slices.ContainsFunc(queues, func(queue string) bool { return !cs.of(queue).rescansInClaims() })
+}
+
+func (cs *cursors) at(queues []string) []position {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	return column(queues, func(queue *string) position { return cs.of(*queue).position })
+}
+
+// rescanned takes note of a scan from the top outside a claim.
+func (cs *cursors) rescanned(queues []string, took time.Duration) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	for _, queue := range queues {
+		cs.of(queue).rescanned(took)
+	}
 }
 
 // rewind makes the next claim start no later than to.

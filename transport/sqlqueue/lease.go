@@ -41,6 +41,7 @@ type lease struct {
 // Lease implements [transport.Store].
 func (s *Store) Lease(worker transport.Worker) transport.Lease {
 	l := &lease{store: s, db: s.db.Reserved(), worker: worker, renewing: make(chan struct{}, 1)}
+	l.cursors.turnedSlow = make(chan struct{}, 1)
 	l.token.Store(1 + rand.Int64N(1<<62)) // far from any other lease's tokens
 	return l
 }
@@ -54,6 +55,7 @@ func (l *lease) Keep(ctx context.Context, notify func(transport.Notice)) error {
 	ctx, stop := context.WithCancel(ctx)
 	if len(l.worker.Queues) > 0 {
 		running.Go(func() { l.listen(ctx, notify, lookAgain) })
+		running.Go(func() { l.lookBehind(ctx, notify) })
 	}
 	running.Go(func() { l.followOrders(ctx, notify, lookAgain) })
 	running.Go(func() { l.reapAfterRenewals(ctx, renewed) })

@@ -14,17 +14,21 @@ var peekQueues = &statement{Postgres: peeking(pastCursor, "clock_timestamp()"), 
 
 func peeking(cursor, clock string) string {
 	return `
-		SELECT q.name,
-		       (SELECT seconds(available_at) FROM messenger_messages
-		        WHERE queue_name = q.name AND NOT parked AND ` + cursor + ` AND ` + claimable + `
-		        ORDER BY available_at, id LIMIT 1),
+		SELECT name, (SELECT seconds(available_at) FROM messenger_messages WHERE id = head), coalesce(head, 0),
 		       coalesce(paused, false), coalesce(held_until, 0), coalesce(refilled_at, 0),
 		       seconds(now()), seconds(` + clock + `)
-		FROM ` + queueList + ` LEFT JOIN messenger_queues ON queue_name = q.name`
+		FROM (
+			SELECT q.name, (SELECT id FROM messenger_messages
+			                WHERE queue_name = q.name AND NOT parked AND ` + cursor + ` AND ` + claimable + `
+			                ORDER BY available_at, id LIMIT 1) AS head
+			FROM ` + queueList + ` LIMIT @count::bigint
+		) AS heads LEFT JOIN messenger_queues ON queue_name = name`
 }
 
 // An outlook is what a peek saw.
 type outlook struct {
+	// first is each queue's first claimable row, if it has one.
+	first map[string]position
 	// waits says how long until each queue can give a message. It leaves out
 	// those that are empty or paused.
 	waits map[string]time.Duration
@@ -36,20 +40,22 @@ type outlook struct {
 }
 
 func (s *Store) peek(queues []string, from []position, seen *outlook) step {
-	a := args{}
+	a := args{"count": len(queues)} // a LIMIT keeps each scan from being planned twice, once for each use
 	s.addQueueArgs(a, queues, from)
-	seen.waits, seen.heldBack = map[string]time.Duration{}, map[string]bool{}
+	*seen = outlook{first: map[string]position{}, waits: map[string]time.Duration{}, heldBack: map[string]bool{}}
 	return peekQueues.With(a).Each(func(row sqldb.Row) error {
 		var (
 			queue                       string
 			first                       *float64
+			id                          int64
 			paused                      bool
 			heldUntil, refilledAt, done float64
 		)
-		err := row.Scan(&queue, &first, &paused, &heldUntil, &refilledAt, &seen.now, &done)
+		err := row.Scan(&queue, &first, &id, &paused, &heldUntil, &refilledAt, &seen.now, &done)
 		if seen.took = sqldb.Duration(done - seen.now); err != nil || first == nil {
 			return err
 		}
+		seen.first[queue] = position{*first, id}
 		opens := max(*first, heldUntil, s.options.Queues[queue].Rate.nextStart(refilledAt))
 		if !paused {
 			seen.waits[queue] = sqldb.Duration(opens - seen.now)
