@@ -82,7 +82,7 @@ func (a *App) openStores(s *settings) (stores, error) {
 			opened[t.Name] = inMemory
 		case s.openers[scheme] == nil:
 			opened[t.Name] = &unusable{problem(a.Config, t, "dsn",
-				"this program has no store for %.20s://; correct the dsn, or supply the store with app.WithStore", scheme)}
+				"this program has no store for %.20s://; correct the dsn, or for RabbitMQ and Redis pass brokers.Options()... from package app/brokers to app.Open", scheme)}
 		default:
 			store, err := s.openers[scheme](a, t)
 			if err != nil {

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -76,13 +77,25 @@ func newConfig(dir, dsn string) *config.Config {
 		Dir:           dir,
 		Database:      "sqlite://cafe.db",
 		RetryStrategy: config.RetryStrategy{MaxRetries: new(maxRetries), Delay: new(400 * time.Millisecond), Jitter: new(0.0)},
-		Transports:    []config.Transport{{Name: "orders", DSN: dsn}, {Name: "chores", DSN: dsn}},
+		Transports:    []config.Transport{newTransport("orders", dsn), newTransport("chores", dsn)},
 		Routes: []config.Route{
 			{Pattern: Order{}.MessageType(), Transports: []string{"orders"}},
 			{Pattern: Chore{}.MessageType(), Transports: []string{"chores"}},
 		},
 		Pools: []config.Pool{{Name: "baristas", Consume: []config.Share{{Transport: "orders"}, {Transport: "chores"}}, Limit: shift}},
 	}
+}
+
+// newTransport takes a name of the café's own on a broker, which others may be using.
+func newTransport(name, dsn string) config.Transport {
+	t := config.Transport{Name: name, DSN: dsn}
+	switch {
+	case strings.HasPrefix(dsn, "amqp"):
+		t.Options = map[string]string{"exchange[name]": "cafe-" + name}
+	case strings.HasPrefix(dsn, "redis"):
+		t.Options = map[string]string{"stream": "cafe-" + name}
+	}
+	return t
 }
 
 // Close removes the café's folder.

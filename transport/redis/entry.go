@@ -1,0 +1,106 @@
+package redis
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/messenger/messenger/transport"
+	"github.com/messenger/messenger/transport/serializer"
+)
+
+// field is the one field of an entry.
+const field = "message"
+
+// An envelope is Messenger's JSON around a message.
+type envelope[Headers any] struct {
+	Body    *string `json:"body"`
+	Headers Headers `json:"headers"`
+	// ID keeps equal messages apart in the sorted set. We also keep it through retries.
+	ID string `json:"uniqid,omitempty"`
+	// Base64 marks a body that is not text, which only an unreadable message has.
+	Base64 bool `json:"base64,omitempty"`
+}
+
+// A parcel is a message ready to store.
+type parcel struct {
+	key   string // a stream, or with a delay a sorted set
+	delay int64  // in milliseconds
+	value string
+}
+
+func (l *layout) pack(id string, e serializer.Encoded, delay int64) parcel {
+	body := string(e.Body)
+	binary := !utf8.ValidString(body)
+	if binary {
+		body = base64.StdEncoding.EncodeToString(e.Body)
+	}
+	text, _ := json.Marshal(envelope[map[string]string]{&body, e.Headers, id, binary}) // strings always encode
+	switch {
+	case delay > 0:
+		return parcel{l.delayed(), delay, string(text)}
+	case l.wrapped:
+		return parcel{l.stream, 0, "s:" + strconv.Itoa(len(text)) + `:"` + string(text) + `";`}
+	}
+	return parcel{l.stream, 0, string(text)}
+}
+
+// unpack reads an entry. One that is not Messenger's has a defect, and is kept whole as the body.
+func (l *layout) unpack(entry goredis.XMessage) *transport.Delivery {
+	value, found := entry.Values[field].(string)
+	if !found {
+		fields, _ := json.Marshal(entry.Values) // strings always encode
+		value = string(fields)
+	}
+	encoded, id, ok := open(unwrap(value))
+	if !ok || !found {
+		encoded = serializer.Encoded{Body: []byte(value)}
+	}
+	d := serializer.Decode(encoded)
+	if !ok || !found {
+		serializer.SetDefect(d, errors.New(`the entry has no field "message" with a body and headers in JSON`))
+	}
+	d.Queue, d.ID, d.CreatedAt = l.name, cmp.Or(id, entry.ID), timeOf(entry.ID)
+	d.DueAt = d.CreatedAt
+	return d
+}
+
+// unwrap undoes PHP's serialize() of a string.
+func unwrap(value string) string {
+	if strings.HasPrefix(value, "s:") {
+		_, value, _ = strings.Cut(strings.TrimSuffix(value, `";`), `:"`)
+	}
+	return value
+}
+
+func open(text string) (e serializer.Encoded, id string, ok bool) {
+	var read envelope[map[string]string]
+	err := json.Unmarshal([]byte(text), &read)
+	if _, odd := errors.AsType[*json.UnmarshalTypeError](err); odd { // such as PHP's [] for no headers
+		var loose envelope[json.RawMessage]
+		if err = json.Unmarshal([]byte(text), &loose); err == nil {
+			read.Headers, err = transport.DecodeHeaders(string(loose.Headers))
+		}
+	}
+	if err != nil || read.Body == nil || !utf8.ValidString(text) {
+		return e, "", false
+	}
+	if e = (serializer.Encoded{Body: []byte(*read.Body), Headers: read.Headers}); read.Base64 {
+		e.Body, err = base64.StdEncoding.DecodeString(*read.Body)
+	}
+	return e, read.ID, err == nil
+}
+
+// timeOf returns when an entry joined its stream.
+func timeOf(id string) time.Time {
+	text, _, _ := strings.Cut(id, "-")
+	milliseconds, _ := strconv.ParseInt(text, 10, 64) // Redis wrote it
+	return time.UnixMilli(milliseconds)
+}

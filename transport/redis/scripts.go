@@ -1,0 +1,158 @@
+package redis
+
+import (
+	"context"
+
+	goredis "github.com/redis/go-redis/v9"
+)
+
+// released is the consumer that keeps entries which were handed back, in their
+// old place. They look idle for ever, so that PHP takes them too.
+const released = "worker-released"
+
+// A script is atomic, but is not undone by an error: each stores a message in
+// its new place before it takes it from the old.
+type script struct {
+	*goredis.Script
+	source string
+}
+
+func newScript(body string) script { return script{goredis.NewScript(prelude + body), prelude + body} }
+
+// load lets the rest of a pipeline call the script by its hash.
+func (s script) load(ctx context.Context, pipe goredis.Pipeliner) { pipe.ScriptLoad(ctx, s.source) }
+
+const prelude = `
+	local stream, delayed, group, me = KEYS[1], KEYS[2], ARGV[1], ARGV[2]
+	local released = '` + released + `'
+	local time = redis.call('TIME')
+	local now = time[1] * 1000 + math.floor(time[2] / 1000)
+
+	local function store(key, delay, value)
+		if delay == '0' then return redis.call('XADD', key, '*', '` + field + `', value) end
+		return redis.call('ZADD', key, string.format('%d', now + 1 + delay), value)
+	end
+	local function mine(id)
+		return #redis.call('XPENDING', stream, group, id, id, 1, me) == 1
+	end
+	local function take(id)
+		redis.call('XCLAIM', stream, group, me, 0, id, 'JUSTID')
+	end
+	local function record(list)
+		local fields = {}
+		for i = 1, #list, 2 do fields[list[i]] = list[i + 1] end
+		return fields
+	end
+	`
+
+// delayScript stores the value ARGV[4] in KEYS[1], ARGV[3] milliseconds from now by the server's clock.
+var delayScript = newScript(`return store(KEYS[1], ARGV[3], ARGV[4])`)
+
+// prepareScript moves what is due into the stream, and takes up to ARGV[3]
+// released entries. It returns the milliseconds until the next is due, or -1,
+// and their ids. A server that is out of memory may refuse the move, which must
+// not stop the claim that would free some.
+var prepareScript = newScript(`
+	local ids = {}
+	for _, pending in ipairs(redis.call('XPENDING', stream, group, '-', '+', ARGV[3], released)) do
+		take(pending[1])
+		table.insert(ids, pending[1])
+	end
+	for _ = 1, 1000 do
+		local first = redis.call('ZRANGE', delayed, 0, 0, 'WITHSCORES')
+		if #first == 0 then return {-1, ids} end
+		if first[2] - now > 0 then return {first[2] - now, ids} end
+		local value = first[1]
+		if ARGV[4] == '1' and value:sub(1, 2) ~= 's:' then value = 's:' .. #value .. ':"' .. value .. '";' end
+		if redis.pcall('XADD', stream, '*', '` + field + `', value).err then return {-1, ids} end
+		redis.call('ZREM', delayed, first[1])
+	end
+	return {1, ids}`)
+
+// replaceScript swaps our entry ARGV[3] for the value ARGV[5] in KEYS[3], and
+// returns 0 if it is not ours. Having written once, a script may write past maxmemory.
+var replaceScript = newScript(`
+	if not mine(ARGV[3]) then return 0 end
+	take(ARGV[3])
+	store(KEYS[3], ARGV[4], ARGV[5])
+	redis.call('XACK', stream, group, ARGV[3])
+	if ARGV[6] == '1' then redis.call('XDEL', stream, ARGV[3]) end
+	return 1`)
+
+// releaseScript hands back those of the entries ARGV[3...] that are ours.
+var releaseScript = newScript(`
+	for i = 3, #ARGV do
+		if mine(ARGV[i]) then redis.call('XCLAIM', stream, group, released, 0, ARGV[i], 'TIME', 1, 'JUSTID') end
+	end
+	return 0`)
+
+// renewScript resets the idle time of all that we hold, and returns the ids.
+var renewScript = newScript(`
+	local ids = {}
+	for _, pending in ipairs(redis.call('XPENDING', stream, group, '-', '+', 100000, me)) do
+		take(pending[1])
+		table.insert(ids, pending[1])
+	end
+	return ids`)
+
+// leaveScript removes our consumer, unless that would drop an entry.
+var leaveScript = newScript(`
+	if #redis.call('XPENDING', stream, group, '-', '+', 1, me) == 0 then redis.call('XGROUP', 'DELCONSUMER', stream, group, me) end
+	return 0`)
+
+// reapScript takes entries that one consumer has left idle for too long: its
+// lease, which one of ours has in its name, or else ARGV[3] milliseconds. It
+// returns how many that consumer held, and the ids. It removes ours that are gone.
+var reapScript = newScript(`
+	for _, consumer in ipairs(redis.call('XINFO', 'CONSUMERS', stream, group)) do
+		consumer = record(consumer)
+		local lease = consumer.name:match('^worker%-.*%-lease(%d+)$')
+		if consumer.name == me or consumer.name == released then
+		elseif consumer.pending > 0 then
+			local ids = {}
+			for _, pending in ipairs(redis.call('XPENDING', stream, group, 'IDLE', lease or ARGV[3], '-', '+', 100, consumer.name)) do
+				take(pending[1])
+				table.insert(ids, pending[1])
+			end
+			if #ids > 0 then return {consumer.pending, ids} end
+		elseif lease and consumer.idle > tonumber(lease) then
+			redis.call('XGROUP', 'DELCONSUMER', stream, group, consumer.name)
+		end
+	end
+	return {0, {}}`)
+
+// trimScript shortens the stream toward ARGV[3] entries, but only by those that every group has handled.
+var trimScript = newScript(`
+	local excess, oldest = redis.call('XLEN', stream) - ARGV[3], nil
+	if excess <= 0 then return 0 end
+	for _, g in ipairs(redis.call('XINFO', 'GROUPS', stream)) do
+		g = record(g)
+		local id = redis.call('XPENDING', stream, g.name)[2] or g['last-delivered-id']
+		oldest = math.min(oldest or math.huge, tonumber(id:match('^%d+')))
+	end
+	return redis.call('XTRIM', stream, 'MINID', '~', string.format('%d', oldest or 0), 'LIMIT', excess)`)
+
+// depthScript returns how many are due, delayed and running, and the oldest's wait in milliseconds.
+var depthScript = newScript(`
+	local late = redis.call('ZCOUNT', delayed, '-inf', now)
+	local waiting = redis.call('ZCARD', delayed) - late
+	local since = tonumber(redis.call('ZRANGE', delayed, 0, 0, 'WITHSCORES')[2] or now)
+	local length = redis.call('XLEN', stream)
+	local g = {pending = 0, ['last-delivered-id'] = '0-0'}
+	if length > 0 then
+		for _, each in ipairs(redis.call('XINFO', 'GROUPS', stream)) do
+			if record(each).name == group then g = record(each) end
+		end
+	end
+	local unread, free = 0, 0
+	local first = redis.call('XRANGE', stream, '(' .. g['last-delivered-id'], '+', 'COUNT', 1)[1]
+	if first then
+		unread = math.max(math.min(g.lag or length, length - g.pending), 1)
+		since = math.min(since, tonumber(first[1]:match('^%d+')))
+	end
+	if g.pending > 0 then
+		for _, consumer in ipairs(redis.call('XPENDING', stream, group)[4]) do
+			if consumer[1] == released then free = tonumber(consumer[2]) end
+		end
+	end
+	return {late + unread + free, waiting, g.pending - free, math.max(now - since, 0)}`)
