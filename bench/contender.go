@@ -37,6 +37,7 @@ const (
 	onSQLite
 	consuming
 	keys
+	onBroker
 )
 
 func (c contender) String() string { return c.name }

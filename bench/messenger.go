@@ -17,6 +17,7 @@ import (
 
 	"github.com/messenger/messenger"
 	"github.com/messenger/messenger/app"
+	"github.com/messenger/messenger/app/brokers"
 	"github.com/messenger/messenger/config"
 	"github.com/messenger/messenger/sqltx"
 )
@@ -26,7 +27,7 @@ import (
 var messengerContender = contender{
 	name: "messenger",
 	role: ours,
-	can:  onPostgres | onSQLite | consuming | keys,
+	can:  onPostgres | onSQLite | consuming | keys | onBroker,
 	open: openMessenger,
 }
 
@@ -36,6 +37,8 @@ type variation struct {
 	Transports  int  // messages are dealt out over so many; 0 means 1
 	FailOnce    bool // the first attempt at each message fails
 	Limit       int  // the worker stops after so many messages
+	// Broker is the DSN of the transport, if it is not in the database.
+	Broker string
 }
 
 const (
@@ -62,7 +65,7 @@ func openMessenger(ctx context.Context, dsn string) (_ queue, err error) {
 	for i := 1; i < q.Transports; i++ {
 		q.transports = append(q.transports, firstTransport+strconv.Itoa(i))
 	}
-	if q.app, err = app.New(ctx, q.config(dsn), app.WithLogger(quietLogger())); err != nil {
+	if q.app, err = app.New(ctx, q.config(dsn), append(brokers.Options(), app.WithLogger(quietLogger()))...); err != nil {
 		return nil, err
 	}
 	if _, err := q.app.Migrate(ctx); err != nil {
@@ -80,7 +83,7 @@ func openMessenger(ctx context.Context, dsn string) (_ queue, err error) {
 func (q *messengerQueue) config(dsn string) *config.Config {
 	c := &config.Config{Database: dsn, Routes: []config.Route{{Pattern: messageType, Transports: []string{firstTransport}}}}
 	for _, name := range q.transports {
-		t := config.Transport{Name: name}
+		t := config.Transport{Name: name, DSN: q.Broker}
 		if q.KeepHandled {
 			t.KeepHandled = 24 * time.Hour
 		}
@@ -163,6 +166,9 @@ func (q *messengerQueue) consume(ctx context.Context, concurrency int, handle fu
 }
 
 func (q *messengerQueue) pending(ctx context.Context) (count int, err error) {
+	if q.Broker != "" {
+		return q.pendingOnBroker(ctx)
+	}
 	err = q.db.QueryRowContext(ctx, countMessages).Scan(&count)
 	return count, err
 }

@@ -9,7 +9,7 @@ var workloads = []workload{
 	drain, drainUnderSnapshot, drainKeyed, keyedAgainstPlain, drainSlow, drainKept, drainFailing,
 	dispatchAlone, dispatchTogether, dispatchBulk, dispatchInTransactions,
 	latency, latencyAfterCommit, lateness,
-	drainSQLite, latencySQLite, drainSymfony,
+	drainSQLite, latencySQLite, drainSymfony, drainRabbitMQ, drainRedis,
 	redrive, pipeHandler, httpHandler, recycle, idle, idle.withSQLite(),
 
 	deepBacklog, bodiesOf10KB, bodiesOf1MB, manyProcesses, manyTransports, steady, steadyUnderSnapshot,
