@@ -17,6 +17,7 @@ import (
 
 	"github.com/messenger/messenger"
 	"github.com/messenger/messenger/config"
+	"github.com/messenger/messenger/internal/upkeep"
 	"github.com/messenger/messenger/transport/sqlqueue"
 )
 
@@ -29,9 +30,10 @@ type App struct {
 	Store  *sqlqueue.Store
 	Logger *slog.Logger
 
-	ownJobs  []Job
-	closers  []io.Closer
-	alerting alerting
+	ownJobs   []Job
+	closers   []io.Closer
+	alerting  alerting
+	schedules []*upkeep.Schedule // from Go
 }
 
 // Open builds the app that a config file describes. An empty path means the

@@ -62,7 +62,11 @@ func (a *App) Consume(ctx context.Context, transports []string, options ...Consu
 		}
 		alertJobs = a.alertJobs()
 	}
-	defer a.startJobs(ctx, alertJobs...)()
+	keepUp, err := a.beginUpkeep(ctx)
+	if err != nil {
+		return consumer.Result{}, err
+	}
+	defer a.startJobs(ctx, append(alertJobs, keepUp)...)()
 	return consumer.Run(ctx, a.Bus, o)
 }
 

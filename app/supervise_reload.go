@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/messenger/messenger/config"
 	"github.com/messenger/messenger/supervisor"
@@ -47,7 +48,7 @@ func (s *Supervisor) adopt(ctx context.Context, c *config.Config, snapshot []byt
 // so that a removed schedule stops and a port is free for its next listener.
 func (s *Supervisor) follow(ctx context.Context) {
 	for a := s.home; a != nil; {
-		stop := a.startJobs(ctx, append(s.commandLeases(a), a.alertJobs()...)...)
+		stop := a.startJobs(ctx, slices.Concat(s.commandLeases(a), a.alertJobs(), []Job{a.superviseUpkeep})...)
 		var next *App
 		select {
 		case next = <-s.reloaded:

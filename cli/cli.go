@@ -47,6 +47,8 @@ func commandGroups(e *env) []group {
 			dispatchCommand(e),
 			consumeCommand(e),
 			superviseCommand(e),
+			scheduleCommand(e),
+			lockCommand(e),
 		}},
 		{"Operate:", []*cobra.Command{
 			dashboardCommand(e),

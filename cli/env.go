@@ -84,7 +84,10 @@ func (e *env) open(ctx context.Context, c *config.Config, needs access) (*app.Ap
 	if err != nil || needs&handle == 0 {
 		return a, err
 	}
-	if err := e.setUp(ctx, a); err != nil {
+	if err = e.setUp(ctx, a); err == nil {
+		_, err = a.Schedules()
+	}
+	if err != nil {
 		return nil, errors.Join(err, a.Close())
 	}
 	return a, nil

@@ -99,6 +99,11 @@ func TermWithParent(attr *syscall.SysProcAttr) {
 	attr.Pdeathsig = syscall.SIGTERM
 }
 
+// KillWithParent is [TermWithParent] with SIGKILL.
+func KillWithParent(attr *syscall.SysProcAttr) {
+	attr.Pdeathsig = syscall.SIGKILL
+}
+
 func members(leaders ...int) ([]procfs.ProcStat, error) {
 	return list(func(pid int) bool {
 		session, err := unix.Getsid(pid)

@@ -36,3 +36,6 @@ func EndSession(leader int) error {
 
 // TermWithParent does nothing without Linux.
 func TermWithParent(*syscall.SysProcAttr) {}
+
+// KillWithParent does nothing without Linux.
+func KillWithParent(*syscall.SysProcAttr) {}

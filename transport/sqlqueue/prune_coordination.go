@@ -1,8 +1,9 @@
 package sqlqueue
 
-import "context"
-
-const coordinationBatch = 2000
+import (
+	"context"
+	"errors"
+)
 
 var coordinationPrunings = []*statement{
 	pruningLapsed("messenger_locks", "name", "expires_at"),
@@ -21,13 +22,11 @@ func pruningLapsed(table, key, end string) *statement {
 // that no longer have any effect, and returns their number.
 func (s *Store) PruneCoordination(ctx context.Context) (pruned int64, err error) {
 	for _, pruning := range coordinationPrunings {
-		for more := true; more; {
+		err = errors.Join(err, inBatches(func() (int, error) {
 			before := pruned
-			if err := s.run(ctx, pruning.With(args{"batch": coordinationBatch}).Count(&pruned)); err != nil {
-				return pruned, err
-			}
-			more = pruned-before == coordinationBatch
-		}
+			err := s.run(ctx, pruning.With(args{"batch": BatchSize}).Count(&pruned))
+			return int(pruned - before), err
+		}))
 	}
-	return pruned, nil
+	return pruned, err
 }
