@@ -32,12 +32,26 @@ func parsePostgres(address string) (*pgxpool.Config, error) {
 		if file, ok := errors.AsType[*fs.PathError](err); ok {
 			return nil, fmt.Errorf("the PostgreSQL address names a file that cannot be read: %w", file)
 		}
+		if name := parameterAtFault(address); name != "" {
+			return nil, fmt.Errorf("the PostgreSQL address has a value for %s that is not valid: correct it or leave it out", name)
+		}
 		return nil, errors.New("the PostgreSQL address or one of its parameters is not valid: " + hint)
 	}
 	// Doctrine's own parameters, which the server would refuse, let a DATABASE_URL be shared.
 	delete(config.ConnConfig.RuntimeParams, "serverVersion")
 	delete(config.ConnConfig.RuntimeParams, "charset")
 	return config, nil
+}
+
+// parameterAtFault names the parameter without which an address would be valid, if there is one.
+func parameterAtFault(address string) string {
+	for _, at := range regexp.MustCompile(`[?&](([a-z_]+)=[^&@]*)`).FindAllStringSubmatchIndex(address, -1) {
+		before, after := address[:at[2]], strings.TrimPrefix(address[at[3]:], "&")
+		if _, err := pgxpool.ParseConfig("postgres://" + strings.TrimRight(before+after, "?&")); err == nil && !strings.Contains(after, "@") {
+			return address[at[4]:at[5]]
+		}
+	}
+	return ""
 }
 
 // pgxConfigOf returns nil if conn belongs to another driver.
