@@ -3,6 +3,8 @@
 package tests_test
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/messenger/messenger/tests/internal/rig"
@@ -42,4 +44,25 @@ func runsByNumber(s *rig.Site, name string, n int) []int {
 		runs[e.N]++
 	}
 	return runs
+}
+
+// wantStarts checks the names of all the jobs that have started, in order.
+func wantStarts(t *testing.T, s *rig.Site, want ...string) {
+	t.Helper()
+	var got []string
+	for _, e := range s.Journal().Of(rig.Started, "") {
+		got = append(got, e.Name)
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("started %q, want %q", got, want)
+	}
+}
+
+func wantText(t *testing.T, what, text string, words ...string) {
+	t.Helper()
+	for _, word := range words {
+		if !strings.Contains(text, word) {
+			t.Errorf("%s lacks %q:\n%s", what, word, text)
+		}
+	}
 }

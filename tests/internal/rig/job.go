@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/messenger/messenger"
@@ -25,7 +26,9 @@ type Job struct {
 	Hold  int           `json:"hold,omitempty"`  // keep this many MiB for the life of the process
 	Sleep time.Duration `json:"sleep,omitempty"` // take this long
 	Await string        `json:"await,omitempty"` // wait for Site.Release of this gate
-	Crash Crash         `json:"crash,omitempty"`
+	// AwaitEach is Await with a gate for each attempt: this name, and then its number.
+	AwaitEach string `json:"await_each,omitempty"`
+	Crash     Crash  `json:"crash,omitempty"`
 
 	Fail      int     `json:"fail,omitempty"`      // fail this many attempts
 	FailRate  float64 `json:"fail_rate,omitempty"` // fail this share of attempts
@@ -94,12 +97,16 @@ func (h *handlers) write(ctx context.Context, step Step, job Job) {
 }
 
 func (h *handlers) perform(ctx context.Context, job Job) error {
+	attempt := messenger.EnvelopeFrom(ctx).Attempt()
+	if job.AwaitEach != "" {
+		job.Await = job.AwaitEach + strconv.Itoa(attempt)
+	}
 	hold(job.Hold)
 	if err := h.linger(ctx, job); err != nil {
 		return err
 	}
 	crash(job.Crash)
-	switch attempt := messenger.EnvelopeFrom(ctx).Attempt(); {
+	switch {
 	case attempt <= job.Fail, rand.Float64() < job.FailRate:
 		return fmt.Errorf("attempt %d failed as told", attempt)
 	case job.Permanent:

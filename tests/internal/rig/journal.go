@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"sync"
 	"time"
 )
@@ -71,6 +72,11 @@ func (s *Site) Await(step Step, name string, n int) Entry {
 		return len(found) >= n
 	})
 	return found[n-1]
+}
+
+// ReadJournal is [Site.Journal] for a folder that is not a site's.
+func ReadJournal(dir string) (Entries, error) {
+	return (&journalReader{path: filepath.Join(dir, journalFile)}).read()
 }
 
 type journalReader struct {

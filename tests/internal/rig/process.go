@@ -182,11 +182,14 @@ func Signal(pid int, signal syscall.Signal) bool {
 }
 
 // Alive reports whether a process exists and has not ended.
-func Alive(pid int) bool {
+func Alive(pid int) bool { return !slices.Contains([]string{"", "Z"}, state(pid)) }
+
+// state is the kernel's letter for a process, or empty if there is none.
+func state(pid int) string {
 	process, err := procfs.NewProc(pid)
 	if err != nil {
-		return false
+		return ""
 	}
-	stat, err := process.Stat()
-	return err == nil && stat.State != "Z"
+	stat, _ := process.Stat()
+	return stat.State
 }

@@ -49,7 +49,7 @@ func Main(m *testing.M) {
 func runTests(m *testing.M) int {
 	flag.BoolVar(&long, "long", long, "run the tests at their full size")
 	// The tests mostly wait, so more of them can run than there are cores.
-	_ = flag.Set("test.parallel", "8")
+	_ = flag.Set("test.parallel", "24")
 
 	err := link()
 	defer os.RemoveAll(bin)

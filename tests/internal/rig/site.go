@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -105,6 +106,27 @@ func (s *Site) Number(query string, args ...any) (n int) {
 	s.t.Helper()
 	check(s.t, s.DB().QueryRowContext(s.t.Context(), query, args...).Scan(&n))
 	return n
+}
+
+// LockSQLite takes the write lock of the site's SQLite file, until unlock.
+func (s *Site) LockSQLite() (unlock func()) {
+	s.t.Helper()
+	tx, err := s.DB().BeginTx(s.t.Context(), nil)
+	check(s.t, err)
+	_, err = tx.Exec(`DELETE FROM messenger_messages WHERE false`)
+	check(s.t, err)
+	return func() { check(s.t, tx.Rollback()) }
+}
+
+// Freeze stops a process with SIGSTOP, at a moment when it holds no lock on a
+// SQLite file. Holding one, it would stop everyone else too.
+func (s *Site) Freeze(pid int) {
+	s.t.Helper()
+	if s.Producer().Store.IsSQLite() {
+		defer s.LockSQLite()()
+	}
+	Signal(pid, syscall.SIGSTOP)
+	s.Eventually("the process to stop", func() bool { return state(pid) == "T" })
 }
 
 // Dispatch dispatches a message from the test, and returns its id.
