@@ -17,13 +17,15 @@ import (
 )
 
 func demoCommand(e *env) *cobra.Command {
+	var dsn string
 	var watched bool
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch a café run on real workers, with no set-up",
 		Args:  argCount(0, 0),
-		RunE:  func(cmd *cobra.Command, _ []string) error { return e.demo(cmd.Context(), "", watched) },
+		RunE:  func(cmd *cobra.Command, _ []string) error { return e.demo(cmd.Context(), dsn, watched) },
 	}
+	cmd.Flags().StringVar(&dsn, "dsn", "", "run on the broker at this `DSN`, such as amqp://localhost or redis://localhost")
 	cmd.Flags().BoolVar(&watched, "dashboard", false, "keep the café running, and print a link to its dashboard")
 	cmd.AddCommand(baristaCommand(e))
 	return cmd
