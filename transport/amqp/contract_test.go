@@ -19,6 +19,19 @@ func TestOnRabbitMQ(t *testing.T) {
 			transporttest.Run(t, func(t *testing.T) transport.Store { return openThree(t, server, kind) })
 		})
 	}
+	for name, test := range map[string]func(*rig){
+		"a routing key survives retries":        routingKeySurvivesRetries,
+		"an unroutable message is an error":     unroutableIsAnError,
+		"a fanout's retry goes to one queue":    retryGoesToOneQueue,
+		"a batch of acks spares what is held":   acksSpareWhatIsHeld,
+		"a worker holds only what it claimed":   holdsOnlyWhatItClaimed,
+		"a queue that differs is not waited on": differingQueueIsASetupError,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(&rig{T: t, server: server, exchange: rand.Text()})
+		})
+	}
 }
 
 func openThree(t *testing.T, server, kind string) (store *amqp.Store) {

@@ -1,0 +1,216 @@
+package redis_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/messenger/messenger/internal/testenv"
+	"github.com/messenger/messenger/transport"
+	"github.com/messenger/messenger/transport/redis"
+)
+
+const term = time.Second
+
+// A rig is a server of its own, with the transport "q" on the stream "s".
+type rig struct {
+	*testing.T
+	server *testenv.Redis
+	raw    *goredis.Client
+	store  *redis.Store
+}
+
+func newRig(t *testing.T, query string) *rig {
+	t.Parallel()
+	r := &rig{T: t, server: testenv.NewRedis(t, testenv.RedisOptions{})}
+	r.raw = goredis.NewClient(&goredis.Options{Addr: r.server.Addr()})
+	t.Cleanup(func() { r.raw.Close() })
+	r.store = r.open(r.server.DSN() + "/s?" + query)
+	return r
+}
+
+func (r *rig) must(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) do(args ...any) { r.Helper(); r.must(r.raw.Do(r.Context(), args...).Err()) }
+
+func (r *rig) open(dsn string) *redis.Store {
+	store, err := (&redis.Stores{Lease: term}).Open(redis.Queue{Name: "q", DSN: dsn})
+	r.must(err)
+	r.Cleanup(func() { store.Close() })
+	return store
+}
+
+func (r *rig) send(count int) {
+	for i := range count {
+		_, err := r.store.Send(r.Context(), []transport.Message{{Queue: "q", Type: "t", Body: fmt.Append(nil, i)}})
+		r.must(err)
+	}
+}
+
+// leaseOn returns a lease that nobody keeps, as a dead worker's is.
+func leaseOn(store *redis.Store) transport.Lease {
+	return store.Lease(transport.Worker{ID: rand.Int64(), Host: "test", Queues: []string{"q"}})
+}
+
+func (r *rig) worker() (lease transport.Lease, stop func()) {
+	lease = leaseOn(r.store)
+	ctx, cancel := context.WithCancel(context.Background())
+	kept := make(chan error)
+	go func() { kept <- lease.Keep(ctx, func(transport.Notice) {}) }()
+	stop = sync.OnceFunc(func() { cancel(); r.must(<-kept) })
+	r.Cleanup(stop)
+	return lease, stop
+}
+
+var one = transport.Claim{Queues: []string{"q"}, Count: 1, Ready: 1, Bytes: 1 << 20}
+
+func (r *rig) take(lease transport.Lease) (d *transport.Delivery) {
+	r.Helper()
+	testenv.Eventually(r, "a message", func() bool {
+		claimed, err := lease.Claim(r.Context(), one)
+		if r.must(err); len(claimed.Deliveries) > 0 {
+			d = claimed.Deliveries[0]
+		}
+		return d != nil
+	})
+	return d
+}
+
+func (r *rig) finish(lease transport.Lease, d *transport.Delivery) {
+	_, err := lease.Settle(r.Context(), []transport.Settlement{{Delivery: d, Action: transport.Done}})
+	r.must(err)
+}
+
+func (r *rig) consumers() []goredis.XInfoConsumer {
+	return r.raw.XInfoConsumers(r.Context(), "s", "symfony").Val()
+}
+
+func TestOnlyTheDeadLoseTheirMessages(t *testing.T) {
+	r := newRig(t, "")
+	r.send(3)
+	slow, stopSlow := r.worker()
+	held := r.take(slow)
+	r.do("XREADGROUP", "GROUP", "symfony", "php", "COUNT", 1, "STREAMS", "s", ">")
+	r.take(leaseOn(r.store))
+
+	heir, stopHeir := r.worker()
+	d := r.take(heir)
+	if string(d.Body) != "2" || d.Crashes != 1 || d.LoneCrashes != 1 {
+		t.Errorf("got %s with %d crashes, %d alone; want the dead worker's, with one of each", d.Body, d.Crashes, d.LoneCrashes)
+	}
+	r.finish(heir, d)
+	testenv.Eventually(t, "the dead consumer to go", func() bool { return len(r.consumers()) <= 3 })
+	r.finish(slow, held)
+	stopSlow()
+	stopHeir()
+	if left := r.consumers(); len(left) != 1 || left[0].Name != "php" || left[0].Pending != 1 {
+		t.Errorf("the consumers are %+v, want only PHP's, with its entry", left)
+	}
+}
+
+func TestPHPsEntryIsTakenAfterTheRedeliverTimeout(t *testing.T) {
+	r := newRig(t, "redeliver_timeout=0.3")
+	r.send(1)
+	r.do("XGROUP", "CREATE", "s", "symfony", 0)
+	r.do("XREADGROUP", "GROUP", "symfony", "php", "STREAMS", "s", ">")
+	w, _ := r.worker()
+	if d := r.take(w); d.Crashes != 1 {
+		t.Errorf("it has %d crashes", d.Crashes)
+	}
+}
+
+func TestAClaimWhoseReplyIsLostStrandsNothing(t *testing.T) {
+	r := newRig(t, "")
+	r.send(1)
+	proxy := testenv.NewProxy(t, r.server.DSN()+"/s")
+	proxy.CutBeforeReply(func(request []byte) bool { return bytes.Contains(request, []byte("xreadgroup")) })
+	lease := leaseOn(r.open(proxy.DSN()))
+	if _, err := lease.Claim(t.Context(), one); err == nil {
+		t.Fatal("the claim was answered")
+	}
+	if d := r.take(lease); d.Crashes != 0 {
+		t.Errorf("it has %d crashes", d.Crashes)
+	}
+}
+
+func TestTrimmingSparesWhatIsNotHandled(t *testing.T) {
+	r := newRig(t, "delete_after_ack=false&stream_max_entries=10")
+	r.send(500)
+	w, _ := r.worker()
+	for range 300 {
+		r.finish(w, r.take(w))
+	}
+	testenv.Eventually(t, "a trim", func() bool { return r.raw.XLen(t.Context(), "s").Val() < 500 })
+	for i := 300; i < 500; i++ {
+		if d := r.take(w); string(d.Body) != fmt.Sprint(i) {
+			t.Fatalf("got %s, want %d", d.Body, i)
+		}
+	}
+}
+
+func TestAFullServerCanBeDrained(t *testing.T) {
+	r := newRig(t, "")
+	r.send(1)
+	w, _ := r.worker()
+	d := r.take(w)
+	r.do("CONFIG", "SET", "maxmemory", 1)
+	_, err := w.Settle(t.Context(), []transport.Settlement{{Delivery: d, Action: transport.Retry}})
+	r.must(err)
+	r.finish(w, r.take(w))
+}
+
+func TestDeletingIsRefusedWhereAnotherGroupReads(t *testing.T) {
+	r := newRig(t, "")
+	r.do("XGROUP", "CREATE", "s", "audit", 0, "MKSTREAM")
+	_, err := leaseOn(r.store).Claim(t.Context(), one)
+	if _, ok := errors.AsType[*transport.SetupError](err); !ok || !strings.Contains(err.Error(), "delete_after_ack=false") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestDiagnoseNamesWhatWouldLoseMessages(t *testing.T) {
+	r := newRig(t, "")
+	want := func(texts ...string) {
+		t.Helper()
+		findings, err := r.store.Diagnose(t.Context())
+		if r.must(err); len(findings) != len(texts) {
+			t.Fatalf("got %q, want %q", findings, texts)
+		}
+		for i, text := range texts {
+			if !strings.Contains(findings[i], text) {
+				t.Errorf("got %q, want %q", findings[i], text)
+			}
+		}
+	}
+	want("appendonly off")
+	r.do("CONFIG", "SET", "appendonly", "yes", "maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")
+	want("appendfsync everysec", "allkeys-lru")
+	r.do("CONFIG", "SET", "appendfsync", "always", "maxmemory-policy", "noeviction")
+	want()
+	r.do("ACL", "SETUSER", "default", "-config")
+	want("does not show its settings")
+}
+
+func TestAWrongPasswordIsNamedButNotShown(t *testing.T) {
+	r := newRig(t, "")
+	r.do("CONFIG", "SET", "requirepass", "right")
+	_, err := r.open("redis://hunter2@"+r.server.Addr()).Depth(t.Context(), []string{"q"})
+	if err == nil || !strings.Contains(err.Error(), "check the user and password") || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("got %v", err)
+	}
+	_, err = r.open("redis://right@"+r.server.Addr()).Depth(t.Context(), []string{"q"})
+	r.must(err)
+}
