@@ -36,10 +36,10 @@ type system struct {
 	db *sql.DB
 }
 
-func connect(t *testing.T, dsn string, options ...app.Option) system {
+func connect(t *testing.T, dsn string) system {
 	t.Helper()
 	c := &config.Config{Database: dsn, Transports: []config.Transport{{Name: "high"}, {Name: "low"}}}
-	return connectTo(t, c, options...)
+	return connectTo(t, c)
 }
 
 func connectTo(t *testing.T, c *config.Config, options ...app.Option) system {
