@@ -59,7 +59,7 @@ func newSQLite(path string, options Options) (DB, error) {
 // connections never create the file, and sync each commit, which is not the driver's default.
 func (s *sqlite) connections(parameters string) *sql.DB {
 	uri := url.URL{Scheme: "file", Path: s.path, RawQuery: "mode=rw&_synchronous=FULL&_stmt_cache_size=64&" + parameters}
-	return sql.OpenDB(sqliteConnector(uri.String()))
+	return sql.OpenDB(lockingConnector{sqliteConnector(uri.String()), s.path})
 }
 
 func (s *sqlite) Run(ctx context.Context, steps ...Step) error {

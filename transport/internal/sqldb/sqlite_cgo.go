@@ -21,8 +21,8 @@ func (c sqliteConnector) Connect(context.Context) (driver.Conn, error) {
 
 func (sqliteConnector) Driver() driver.Driver {
 	return &sqlite3.SQLiteDriver{ConnectHook: func(conn *sqlite3.SQLiteConn) error {
-		// Without a limit the WAL keeps its largest size for good.
-		_, err := conn.Exec("PRAGMA journal_size_limit = 33554432", nil)
+		// Without a limit the WAL keeps its largest size for good. The read opens its files.
+		_, err := conn.Exec("PRAGMA journal_size_limit = 33554432; PRAGMA schema_version", nil)
 		return err
 	}}
 }

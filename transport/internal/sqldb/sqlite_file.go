@@ -3,12 +3,16 @@ package sqldb
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
+
+	"github.com/gofrs/flock"
 
 	"github.com/messenger/messenger/transport"
 )
@@ -26,6 +30,7 @@ func (s *sqlite) ensureFile() error {
 }
 
 func (s *sqlite) create() error {
+	defer lockFolder(context.Background(), s.path)()
 	info, err := os.Stat(s.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if s.foreign {
@@ -47,6 +52,30 @@ func (s *sqlite) create() error {
 		_ = createLike(s.sidePath(), info.Mode().Perm(), info)
 	}
 	return nil
+}
+
+// lockFolder keeps processes from each other's half-made files. We and SQLite
+// both create a file first and then widen its mode and change its owner; another
+// user who opens it in between is refused, or gets it read-only for good.
+//
+// It is only a courtesy, so a missing folder or a frozen holder stops nobody.
+func lockFolder(ctx context.Context, database string) (unlock func()) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	lock := flock.New(filepath.Dir(database), flock.SetFlag(os.O_RDONLY))
+	_, _ = lock.TryLockContext(ctx, time.Millisecond)
+	return func() { _ = lock.Close() }
+}
+
+// A lockingConnector connects under [lockFolder], as the first connection creates the WAL's files.
+type lockingConnector struct {
+	driver.Connector
+	path string
+}
+
+func (c lockingConnector) Connect(ctx context.Context) (driver.Conn, error) {
+	defer lockFolder(ctx, c.path)()
+	return c.Connector.Connect(ctx)
 }
 
 // createDatabase closes the file to other users, except for a group that its
