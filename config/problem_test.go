@@ -83,6 +83,7 @@ var mistakes = []struct{ source, want string }{
 	{"pools: {p: {consume: failed, dir: x}}", ":1: pools.p.dir: is only for a pool with a command"},
 	{"pools: {p: {command: x, limit: 5}}", ":1: pools.p.limit: is only for a pool that consumes"},
 	{"pools: {p: {command: x, processes: {min: 3, max: 2}}}", ":1: pools.p.processes: max is below min"},
+	{"pools: {p: {command: x, processes: {min: 1, max: 2}}}", ":1: pools.p.processes: can be a range only"},
 	{"pools: {p: {command: x, memory_limit: 128}}", ":1: pools.p.memory_limit: is below 1M"},
 	{"pools: {p: {command: x, memory_limit: 1G, memory_max: 5M}}", ":1: pools.p.memory_max: would kill"},
 	{"schedule: {s: {type: a}}", ":1: schedule.s: needs either cron or every"},

@@ -111,6 +111,9 @@ func (v *validator) checkPoolWork(at string, p Pool) {
 		v.refuse(at, "is only for a pool that consumes; pass it to the command as an argument", map[string]bool{
 			"concurrency": p.Concurrency != 0, "limit": p.Limit != 0, "failure_limit": p.FailureLimit != 0, "sleep": p.Sleep != 0,
 		})
+		if p.Processes.Max > p.Processes.Min {
+			v.fail(child(at, "processes"), "can be a range only for a pool that consumes, whose wait is known; give a number")
+		}
 	default:
 		v.refuse(at, "is only for a pool with a command; set it on the handler", map[string]bool{
 			"env": len(p.Env) > 0, "dir": p.Dir != v.config.Dir,
