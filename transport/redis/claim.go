@@ -110,10 +110,7 @@ func (l *lease) fetch(ctx context.Context, at *layout, ids []string) ([]*transpo
 }
 
 func (l *lease) hold(at *layout, entries []goredis.XMessage) []*transport.Delivery {
-	deliveries := make([]*transport.Delivery, len(entries))
-	for i, entry := range entries {
-		deliveries[i] = at.unpack(entry)
-	}
+	deliveries := at.unpackAll(entries)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i, d := range deliveries {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -50,6 +51,22 @@ func (l *layout) pack(id string, e serializer.Encoded, delay int64) parcel {
 		return parcel{l.stream, 0, "s:" + strconv.Itoa(len(text)) + `:"` + string(text) + `";`}
 	}
 	return parcel{l.stream, 0, string(text)}
+}
+
+// unpackAll uses all cores, as decoding is most of the time that a large claim takes.
+func (l *layout) unpackAll(entries []goredis.XMessage) []*transport.Delivery {
+	const share = 125
+	deliveries := make([]*transport.Delivery, len(entries))
+	var decoding sync.WaitGroup
+	for from := 0; from < len(entries); from += share {
+		decoding.Go(func() {
+			for i := from; i < min(from+share, len(entries)); i++ {
+				deliveries[i] = l.unpack(entries[i])
+			}
+		})
+	}
+	decoding.Wait()
+	return deliveries
 }
 
 // unpack reads an entry. One that is not Messenger's has a defect, and is kept whole as the body.
