@@ -26,6 +26,8 @@ const (
 	tick         = 100 * time.Millisecond
 	hookTimeout  = time.Minute
 	hookPatience = 3 * time.Second
+	// cleanUpMargin covers the hooks and the application's own exit after the last worker's.
+	cleanUpMargin = 10 * time.Second
 )
 
 // A Supervisor runs pools. Its methods are safe for concurrent use.
@@ -202,10 +204,12 @@ func (s *Supervisor) stop() {
 	}
 	s.stopping = true
 	s.log.Info("stopping workers")
-	s.systemd.stopping()
+	var longest time.Duration
 	for w := range s.workers {
 		w.stop(time.Now().Add(w.spec.Grace + s.killMargin))
+		longest = max(longest, w.spec.Grace)
 	}
+	s.systemd.stopping(longest + s.killMargin + cleanUpMargin)
 }
 
 func (s *Supervisor) workers(yield func(*worker) bool) {

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -47,9 +48,11 @@ func (n *notifier) reloading() {
 	n.send(daemon.SdNotifyReloading + "\n" + daemon.SdNotifyMonotonicUsec())
 }
 
-func (n *notifier) stopping() {
+// stopping asks for the time that stopping may take, as the unit's own timeout
+// does not follow an edit of the config's grace.
+func (n *notifier) stopping(within time.Duration) {
 	n.announced = true // too late to be ready
-	n.send(daemon.SdNotifyStopping)
+	n.send(fmt.Sprintf("%s\nEXTEND_TIMEOUT_USEC=%d", daemon.SdNotifyStopping, within.Microseconds()))
 }
 
 func (n *notifier) send(state string) {

@@ -23,7 +23,7 @@ func TestSystemdHearsOfStartReloadAndStop(t *testing.T) {
 		systemd.await("READY=1", "STATUS=main: 2/2 running", "WATCHDOG=1", "WATCHDOG=1")
 		old := supervisor.Workers()
 
-		s.Configure(withPool("processes: 3"))
+		s.Configure(withPool("processes: 3") + "grace: 100s")
 		supervisor.Signal(syscall.SIGHUP)
 		systemd.await("RELOADING=1", "READY=1", "STATUS=main: 3/3 running")
 		awaitGone(s, old...)
@@ -33,7 +33,7 @@ func TestSystemdHearsOfStartReloadAndStop(t *testing.T) {
 			t.Errorf("the supervisors are %+v", fleet.Supervisors)
 		}
 		supervisor.Stop()
-		systemd.await("STOPPING=1")
+		systemd.await("STOPPING=1\nEXTEND_TIMEOUT_USEC=115000000$")
 	})
 }
 
