@@ -42,6 +42,7 @@ func TestTheDebianPackage(t *testing.T) {
 	for _, first := range []string{"root", member, service} {
 		m.runMainJob(first)
 	}
+	m.checkUsersMayRaceToCreateTheFiles()
 	m.checkMessagesOutliveThePackage(debs[0])
 }
 
@@ -139,6 +140,21 @@ func (m *machine) runMainJob(first string) {
 	supervisor.Stop()
 	if log := supervisor.Log(); slices.ContainsFunc([]string{" WRN ", " ERR "}, func(level string) bool { return strings.Contains(log, level) }) {
 		m.t.Errorf("after %s made the files, the service complains", first)
+	}
+}
+
+// With no service running, each command may be the one that creates or deletes the WAL's files.
+func (m *machine) checkUsersMayRaceToCreateTheFiles() {
+	const thrice = "for i in 1 2 3; do worker dispatch --transport async coffee.order || exit; done"
+	for range 30 {
+		m.root("find", stateFolder, "-mindepth", "1", "-delete")
+		var racing []*rig.Process
+		for _, name := range []string{"root", member, service} {
+			racing = append(racing, m.site.Start(as(name, "sh", "-c", thrice)...))
+		}
+		for _, p := range racing {
+			p.Succeeds()
+		}
 	}
 }
 

@@ -5,8 +5,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/messenger/messenger"
-	"github.com/messenger/messenger/internal/ops"
 	"github.com/messenger/messenger/tests/internal/rig"
 )
 
@@ -78,31 +76,30 @@ pools:
 	})
 }
 
-// Fault 29: no pool consumes one transport, and another waits behind a busier one.
+// Fault 29: no pool consumes one transport, and another waits behind a busier one. Stats, doctor and the alerts say so.
 func TestNeglectedTransportsAreNamed(t *testing.T) {
 	const config = `
 transports: {high: {}, low: {}, forgotten: {}}
 routing: {"*": high}
 pools: {main: {consume: [high, low]}}
+alerts: [{on: old_message, older_than: 2s, exec: [cat]}]
 `
 	rig.Each(t, config, func(t *testing.T, s *rig.Site) {
 		s.DispatchMany(2, rig.Job{Name: "busy", Await: "go"})
-		s.Dispatch(rig.Job{}, messenger.To("low"))
-		s.Dispatch(rig.Job{}, messenger.To("forgotten"))
-		s.Exec(`UPDATE messenger_messages SET available_at = '2001-01-01 00:00:00'`)
-		s.Start("supervise")
+		supervisor := s.Start("supervise")
 		s.Await(rig.Started, "busy", 1)
+		for _, queue := range []string{"low", "forgotten"} {
+			s.Exec(`INSERT INTO messenger_messages (queue_name, type, body, available_at) VALUES ($1, 'job', '{}', '2001-01-01 00:00:00')`, queue)
+		}
 
-		var stats struct {
-			Transports map[string]struct{ Neglect ops.Neglect }
+		findings := []string{"low is starved", "forgotten has messages, but no worker consumes it"}
+		stats, doctor := s.Must("stats"), s.Run("doctor")
+		wantText(t, stats.Stdout+stats.Stderr, findings...)
+		if wantText(t, doctor.Stdout, findings...); doctor.Status == 0 {
+			t.Error("doctor found no fault")
 		}
-		s.JSON(&stats, "stats")
-		for name, want := range map[string]ops.NeglectKind{"high": "", "low": ops.Starved, "forgotten": ops.Unconsumed} {
-			if got := stats.Transports[name].Neglect.Kind; got != want {
-				t.Errorf("%s is %q, want %q", name, got, want)
-			}
+		for _, finding := range findings {
+			supervisor.AwaitLog(finding) // as the alert's command prints it
 		}
-		text := s.Must("stats")
-		wantText(t, text.Stdout+text.Stderr, "low is starved", "forgotten has messages, but no worker consumes it")
 	})
 }
