@@ -7,9 +7,9 @@ import (
 	"testing"
 )
 
-// TestMain makes the test binary the worker binary when the demo starts it as a barista.
+// TestMain makes the test binary the worker binary when the demo starts it as a barista, and for `lock`.
 func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == "demo" {
+	if len(os.Args) > 1 && (os.Args[1] == "demo" || os.Args[1] == "lock") {
 		Main(nil)
 	}
 	os.Exit(m.Run())

@@ -23,7 +23,7 @@ import (
 // transport that cannot join tx refuses the dispatch.
 func Pgx(tx pgx.Tx) messenger.Transaction {
 	switch value := reflect.ValueOf(tx); {
-	case value.Kind() == reflect.Pointer && value.IsNil():
+	case tx == nil, value.Kind() == reflect.Pointer && value.IsNil():
 		tx = nil
 	case !value.Comparable(): // an application's wrapper
 		tx = &struct{ pgx.Tx }{tx}

@@ -52,7 +52,7 @@ func parseCron(expression string, zone *time.Location) (Timing, error) {
 		return Timing{}, errors.New("the cron expression holds a time zone; move it to the timezone")
 	}
 	// As in a crontab, a day of the month and a weekday are alternatives.
-	parser := cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom)
+	parser := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom)
 	parsed, err := parser.Parse(expression)
 	if err != nil {
 		return Timing{}, fmt.Errorf(`not a cron expression (%w); write minute, hour, day, month and weekday, as in "30 2 * * *"`, err)
