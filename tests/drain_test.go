@@ -19,8 +19,8 @@ func TestRecycledWorkersHandleEachMessageExactlyOnce(t *testing.T) {
 		s.DispatchMany(messages, rig.Job{Name: "a"})
 		began := time.Now()
 		supervisor := s.Start("supervise")
-		s.Await(rig.Done, "a", messages/2)
-		s.Must("stop-workers")
+		s.AwaitRuns(messages / 2)
+		t.Logf("%swith %d left", s.Must("stop-workers").Stdout, s.Backlog())
 		s.Drain()
 		t.Logf("%d messages in %s", messages, time.Since(began).Round(time.Millisecond))
 		supervisor.Stop()
@@ -46,14 +46,15 @@ func TestWorkersKilledAtRandomLoseNothing(t *testing.T) {
 		began := time.Now()
 		supervisor := s.Start("supervise")
 		for i := range kills {
-			s.Await(rig.Done, "a", (i+1)*messages/(kills+1))
+			s.AwaitRuns((i + 1) * messages / (kills + 1))
 			signalAnyWorker(s, supervisor, syscall.SIGKILL)
 		}
+		left := s.Backlog()
 		s.Drain()
 		supervisor.Stop()
 
-		t.Logf("%d messages and %d kills in %s; %d ran again", messages, kills,
-			time.Since(began).Round(time.Millisecond), len(s.Journal().Of(rig.Done, "a"))-messages)
+		t.Logf("%d messages and %d kills, the last with %d left, in %s; %d started again", messages, kills, left,
+			time.Since(began).Round(time.Millisecond), len(s.Journal().Of(rig.Started, "a"))-messages)
 		if lost := slices.Index(runsByNumber(s, "a", messages), 0); lost >= 0 {
 			t.Errorf("message %d never ran", lost)
 		}

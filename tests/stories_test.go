@@ -44,7 +44,7 @@ func TestTransfersHappenExactlyOnceThoughWorkersAreKilledAndFrozen(t *testing.T)
 		supervisor := s.Start("supervise")
 		var thaws sync.WaitGroup
 		for blow := range blows {
-			s.Await(rig.Done, "a", (blow+1)*count/(blows+1))
+			s.AwaitRuns((blow + 1) * count / (blows + 1))
 			if blow%2 == 0 {
 				signalAnyWorker(s, supervisor, syscall.SIGKILL)
 				continue
@@ -97,9 +97,13 @@ func TestEachUsersSyncsRunInTurnAndEndOnTheLatest(t *testing.T) {
 				}
 			})
 		}
-		for i, n := range rand.Perm(users * edits) {
-			queue <- n % users
-			if every := users * edits / kills; i%every == every/2 {
+		const burst = 5 // edits of one user at once, which race each other and outrun the syncs
+		bursts := rand.Perm(users * edits / burst)
+		for i, n := range bursts {
+			for range burst {
+				queue <- n % users
+			}
+			if every := len(bursts) / kills; i%every == every/2 {
 				killed[signalAnyWorker(s, supervisor, syscall.SIGKILL)] = true
 			}
 		}

@@ -74,6 +74,19 @@ func (s *Site) Await(step Step, name string, n int) Entry {
 	return found[n-1]
 }
 
+// AwaitRuns waits until about n runs have ended. It only counts lines, and so
+// keeps up with workers that [Site.Await] would fall behind.
+func (s *Site) AwaitRuns(n int) {
+	s.t.Helper()
+	s.Eventually(fmt.Sprintf("%d runs", n), func() bool {
+		fresh, err := readFrom(s.journal.path, s.counted.bytes)
+		check(s.t, err)
+		s.counted.bytes += int64(len(fresh))
+		s.counted.lines += bytes.Count(fresh, []byte("\n"))
+		return s.counted.lines >= 2*n
+	})
+}
+
 // ReadJournal is [Site.Journal] for a folder that is not a site's.
 func ReadJournal(dir string) (Entries, error) {
 	return (&journalReader{path: filepath.Join(dir, journalFile)}).read()
@@ -90,14 +103,7 @@ type journalReader struct {
 func (j *journalReader) read() (Entries, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	file, err := os.Open(j.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	fresh, err := io.ReadAll(io.NewSectionReader(file, j.offset, 1<<40))
+	fresh, err := readFrom(j.path, j.offset)
 	if err != nil {
 		return nil, err
 	}
@@ -113,4 +119,15 @@ func (j *journalReader) read() (Entries, error) {
 		j.entries = append(j.entries, e)
 	}
 	return j.entries[:len(j.entries):len(j.entries)], nil
+}
+
+func readFrom(path string, offset int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.NewSectionReader(file, offset, 1<<40))
 }

@@ -27,8 +27,12 @@ type Site struct {
 	// Env is added to the environment of the processes that start from now on.
 	Env []string
 
-	t        testing.TB
-	journal  journalReader
+	t       testing.TB
+	journal journalReader
+	counted struct {
+		bytes int64
+		lines int
+	}
 	producer *app.App
 	db       *sql.DB
 }
