@@ -21,9 +21,9 @@ func (s *site) php(args ...string) {
 	rig.Command(s.t, "../symfony/shop", env, php, append([]string{"bin/console", "--no-interaction"}, args...)...)
 }
 
-func (s *site) phpConsumes(transport, limit string) {
+func (s *site) phpConsumes(transport string) {
 	s.t.Helper()
-	s.php("messenger:consume", transport, "--limit="+limit, "--sleep=0.05", "--time-limit=50")
+	s.php("messenger:consume", transport, "--limit=1", "--sleep=0.05", "--time-limit=50")
 }
 
 // wantLog matches the attempts of both sides, a pattern for each.
@@ -47,12 +47,12 @@ func phpProducesAndWeConsume(s *site) {
 // On RabbitMQ both sides declare the same delay queue, and must agree on it.
 func weProduceAndPHPConsumes(s *site) {
 	s.Must("dispatch", `App\Message\Invoice`, `{"number":7}`)
-	s.phpConsumes("json", "1")
+	s.phpConsumes("json")
 	s.php("shop:send", "json", "--invoices=1", "--delay=800")
-	s.phpConsumes("json", "1")
+	s.phpConsumes("json")
 	start := time.Now()
 	s.Must("dispatch", `App\Message\Invoice`, `{"number":8}`, "--delay=800ms")
-	if s.phpConsumes("json", "1"); time.Since(start) < 800*time.Millisecond {
+	if s.phpConsumes("json"); time.Since(start) < 800*time.Millisecond {
 		s.t.Error("PHP got a delayed message early")
 	}
 	s.wantLog("php 1 invoice 7", "php 1 invoice 1", "php 1 invoice 8")
@@ -62,7 +62,7 @@ func retryCountsAgree(s *site) {
 	s.Write("fail", "")
 	s.php("shop:send", "json", "--orders=1")
 	for range 2 {
-		s.phpConsumes("json", "1")
+		s.phpConsumes("json")
 		s.Must("consume", "async", "--limit=1")
 	}
 	s.wantLog("php 1 order 1", "go 2", "php 3 order 1", "go 4")
@@ -76,6 +76,6 @@ func nativeMessageSurvivesOurRetry(s *site) {
 	s.Write("fail", "")
 	s.Must("consume", "native", "--limit=1")
 	s.must(os.Remove(s.Path("fail")))
-	s.phpConsumes("native", "1")
+	s.phpConsumes("native")
 	s.wantLog("go 1", `php 1 order 1 \[hot café\]`)
 }

@@ -186,5 +186,5 @@ func roundDelay(delay, most time.Duration) int64 {
 	for delay > 100*step && step < most {
 		step *= 10
 	}
-	return ((delay + step - 1) / step * step).Milliseconds()
+	return (delay + step - 1).Truncate(step).Milliseconds()
 }
