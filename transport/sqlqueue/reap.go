@@ -16,6 +16,9 @@ const allTokens int64 = math.MaxInt64
 const (
 	// unclaimed ends a row's claim.
 	unclaimed = `worker = NULL, token = NULL, delivered_at = NULL`
+	// sharesTheCrash is true of a row that has had a crash of its own, and now one that may
+	// be another's. Its dead letter must go on naming the first.
+	sharesTheCrash = `(lone_crashes > 0 AND @lone_crashes::bigint = 0)`
 	// expired is true of a worker that has been silent for a lease in which others got through.
 	// It goes by the last beat, not the clock: a reaper may itself have waited out an outage.
 	expired = `EXISTS (SELECT 1 FROM messenger_heartbeat AS h
@@ -50,7 +53,8 @@ var (
 	releaseHeld = &statement{SQL: `
 		UPDATE messenger_messages SET ` + unclaimed + `,
 			crashes = crashes + @crashes, lone_crashes = lone_crashes + @lone_crashes,
-			history = history || @attempt::text, last_error = coalesce(nullif(@cause::text, ''), last_error)
+			history = history || CASE WHEN ` + sharesTheCrash + ` THEN '' ELSE @attempt::text END,
+			last_error = CASE WHEN ` + sharesTheCrash + ` OR @cause::text = '' THEN last_error ELSE @cause END
 		WHERE id = ANY(@ids) AND worker = @worker AND token BETWEEN @from AND @to
 		  AND NOT EXISTS (SELECT 1 FROM messenger_workers WHERE id = @worker AND voided < @to)`}
 

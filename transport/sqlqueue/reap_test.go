@@ -245,3 +245,23 @@ func TestLargeNumbersDoNotOverflow(t *testing.T) {
 		}
 	})
 }
+
+// Fault 6: a message that has crashed a worker alone is held when another crashes the next.
+func TestASharedCrashDoesNotHideAMessagesOwn(t *testing.T) {
+	eachRig(t, sqlqueue.Options{}, func(r *rig) {
+		r.send(note("first"))
+		h := r.frozen()
+		h.one("first")
+		h.crash()
+		own := r.texts(`SELECT history || last_error FROM messenger_messages`)[0]
+
+		r.send(note("second"))
+		h = r.frozen()
+		h.take("first", "second")
+		h.crash()
+		r.wantRows(1, "body = 'first' AND crashes = 2")
+		if now := r.texts(`SELECT history || last_error FROM messenger_messages ORDER BY id`); now[0] != own || now[1] == "" {
+			r.Errorf("the records are %q, and the first was %q", now, own)
+		}
+	})
+}
