@@ -21,7 +21,7 @@ func TestAHandlerMayOutlastItsLease(t *testing.T) {
 	rig.Each(t, oneTransport+shortLease+"pools: {main: {consume: [async], processes: 3}}", func(t *testing.T, s *rig.Site) {
 		s.Start("supervise")
 		s.AwaitWorkers(3)
-		s.Dispatch(rig.Job{Name: "long", Sleep: rig.Size[time.Duration](3, 5) * lease})
+		s.Dispatch(rig.Job{Name: "long", Sleep: rig.Size(3*lease, 5*lease)})
 		s.Drain()
 		wantStarts(t, s, "long")
 		wantCount(t, s, rig.Done, "long", 1)

@@ -77,9 +77,9 @@ func wantWaitingAtNoCost(t *testing.T, s *rig.Site, id string) {
 func TestStopWorkersAndLimitsApplyNoGrace(t *testing.T) {
 	rig.Each(t, oneTransport+"grace: 1ms", func(t *testing.T, s *rig.Site) {
 		s.DispatchMany(2, rig.Job{Name: "a", Await: "end"})
-		timed, asked := s.Start("consume", "--time-limit", "2"), s.Start("consume")
+		limited, asked := s.Start("consume", "--limit", "1"), s.Start("consume")
 		s.Await(rig.Started, "a", 2)
-		timed.AwaitLog("time limit")
+		limited.AwaitLog("message limit")
 		waiting := s.Start("stop-workers", "--wait")
 		asked.AwaitLog("stop requested")
 		if !waiting.Running() {
@@ -87,7 +87,7 @@ func TestStopWorkersAndLimitsApplyNoGrace(t *testing.T) {
 		}
 
 		s.Release("end")
-		for _, p := range []*rig.Process{timed, asked, waiting} {
+		for _, p := range []*rig.Process{limited, asked, waiting} {
 			p.Succeeds()
 		}
 		wantCount(t, s, rig.Interrupted, "a", 0)
