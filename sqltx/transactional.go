@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/messenger/messenger"
@@ -44,9 +45,9 @@ func transactional(d database) messenger.Middleware {
 			}
 			defer tx.end()
 			if err := next(messenger.WithTransaction(ctx, tx.stamp), e); err != nil {
-				return err
+				return postponeIfLost(ctx, tx, e, err)
 			}
-			return commitFor(tx, e)
+			return commitFor(ctx, tx, e)
 		}
 	}
 }
@@ -104,12 +105,32 @@ func patience(e *messenger.Envelope) time.Duration {
 
 // commitFor postpones a message whose commit got no answer. The next delivery
 // finds the handler on record if it went through, and runs it again if not.
-func commitFor(tx *transaction, e *messenger.Envelope) error {
+func commitFor(ctx context.Context, tx *transaction, e *messenger.Envelope) error {
 	err := tx.finish(func(ctx context.Context) error { return markHandled(ctx, tx, e) })
 	if _, committing := errors.AsType[commitError](err); committing && e.Received != nil && sqlqueue.Outage(err) {
 		return &messenger.Advice{Kind: messenger.AdvisePostpone, Err: err}
 	}
+	return postponeIfLost(ctx, tx, e, err)
+}
+
+// postponeIfLost keeps an outage in the middle of a transaction from counting as a failure.
+func postponeIfLost(ctx context.Context, tx *transaction, e *messenger.Envelope, err error) error {
+	if err != nil && e.Received != nil && (sqlqueue.Unwritable(err) || disconnected(ctx, tx, err)) {
+		return &messenger.Advice{Kind: messenger.AdvisePostpone, Delay: outagePause, Err: err}
+	}
 	return err
+}
+
+// disconnected asks the transaction, as err may be about another server. A statement
+// whose context ends also breaks the connection, but that is the handler's own doing.
+func disconnected(ctx context.Context, tx *transaction, err error) bool {
+	cutShort := ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, pgconn.ErrConnClosed)
+	if cutShort || !sqlqueue.Outage(err) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, endTimeout)
+	defer cancel()
+	return sqlqueue.Outage(tx.exec(ctx, `SELECT 1`))
 }
 
 // markHandled fails if the message has gone to another worker.

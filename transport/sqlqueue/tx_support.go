@@ -16,6 +16,9 @@ func Transient(err error) bool { return sqldb.Transient(err) }
 // fails so may have happened all the same.
 func Outage(err error) bool { return sqldb.Outage(err) }
 
+// Unwritable reports the outage in which SQLite's disk is full or failing.
+func Unwritable(err error) bool { return sqldb.Unwritable(err) }
+
 // BeginSQLite begins a transaction on an application's SQLite database that has
 // the write lock and commits durably, whatever db's own settings are. Such
 // transactions take turns across processes, and leave gaps for other writers.

@@ -35,6 +35,11 @@ func sqliteCode(err error) sqlite3.ErrNo {
 // Busy reports whether SQLite gave up because another connection holds a lock.
 func Busy(err error) bool { return sqliteCode(err) == sqlite3.ErrBusy }
 
+// Unwritable reports whether SQLite's disk is full or failing.
+func Unwritable(err error) bool {
+	return sqliteCode(err) == sqlite3.ErrFull || sqliteCode(err) == sqlite3.ErrIoErr
+}
+
 func notSQLite(err error) bool { return sqliteCode(err) == sqlite3.ErrNotADB }
 
 func sqliteRejected(err error) bool {

@@ -18,6 +18,9 @@ func (sqliteConnector) Driver() driver.Driver                        { return ni
 // Busy reports whether SQLite gave up because another connection holds a lock.
 func Busy(error) bool { return false }
 
+// Unwritable reports whether SQLite's disk is full or failing.
+func Unwritable(error) bool { return false }
+
 func notSQLite(error) bool      { return false }
 func sqliteRejected(error) bool { return false }
 func sqliteHint(error) string   { return "" }

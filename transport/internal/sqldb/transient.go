@@ -26,7 +26,7 @@ func Transient(err error) bool {
 	return Busy(err)
 }
 
-// Outage reports whether the database was away or did not answer in time.
+// Outage reports whether the database was away, could not write or did not answer in time.
 func Outage(err error) bool {
 	if refused, ok := errors.AsType[refusal](err); ok {
 		const connection, shutdown, tooManyConnections = "08", "57P", "53300"
@@ -34,7 +34,7 @@ func Outage(err error) bool {
 		return strings.HasPrefix(state, connection) || strings.HasPrefix(state, shutdown) || state == tooManyConnections
 	}
 	_, network := errors.AsType[net.Error](err) // as context.DeadlineExceeded is too
-	return network || Busy(err) || slices.ContainsFunc(
+	return network || Busy(err) || Unwritable(err) || slices.ContainsFunc(
 		[]error{io.EOF, io.ErrUnexpectedEOF, driver.ErrBadConn, pgconn.ErrConnClosed},
 		func(lost error) bool { return errors.Is(err, lost) })
 }
