@@ -20,9 +20,7 @@ func TestMain(m *testing.M) {
 
 func TestThePromisesHoldThroughEveryKindOfFault(t *testing.T) {
 	self, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	for _, database := range []string{postgres, sqlite} {
 		t.Run(database, func(t *testing.T) {
 			t.Parallel()
