@@ -38,6 +38,7 @@ func Chores(store *sqlqueue.Store, schedules []*Schedule, log *slog.Logger) []Ch
 		{Name: "repair keys", Every: 5 * time.Second, Do: step(store.RepairKeys)},
 		{Name: "prune handled messages", Every: 5 * time.Second, Do: step(store.PruneHandled)},
 		{Name: "prune locks, rates and idempotency keys", Every: 30 * time.Second, Do: step(store.PruneCoordination)},
+		{Name: "prune counters", Every: 5 * time.Minute, Do: step(store.PruneCounters)},
 	}
 	for _, s := range schedules { // each on its own, so that one whose store is away holds up no other
 		chores = append(chores, s.chore(log))
