@@ -16,6 +16,7 @@ var workloads = []workload{
 	drain.farAway(), drainKeyed.farAway(), drainSlow.farAway(),
 	dispatchAlone.farAway(), dispatchTogether.farAway(), latency.farAway(),
 	commands, commands.withSQLite(), dispatchFile,
+	dispatchOverHTTP, pages, drainWatched,
 }
 
 // withSQLite is the same workload on the other database.

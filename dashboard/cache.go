@@ -67,6 +67,7 @@ type cache[T any] struct {
 
 	mu      sync.Mutex
 	latest  reading[T]
+	took    time.Duration
 	due     time.Time
 	changed time.Time     // when an operator last made the value wrong
 	loading chan struct{} // closed when the load ends; nil between loads
@@ -117,13 +118,15 @@ func (c *cache[T]) refresh() {
 	defer cancel()
 	began := time.Now()
 	value, err := c.load(ctx)
-	rest := min(max(c.pace.least, time.Since(began)*time.Duration(c.pace.thrift)), longestRest)
-	if err != nil {
-		rest = min(rest, longestAfterError)
-	}
+	took := time.Since(began)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	cost := min(took, c.took) // one slow load may be a stall, or the first connection
+	rest := min(max(c.pace.least, cost*time.Duration(c.pace.thrift)), longestRest)
+	if c.took = took; err != nil {
+		rest = min(rest, longestAfterError)
+	}
 	c.latest = reading[T]{Value: value, Err: err, At: began}
 	if began.After(c.changed) {
 		c.due = time.Now().Add(rest)

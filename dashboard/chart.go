@@ -16,6 +16,7 @@ const chartHeight = 100
 // A measure is what one kind of chart shows of some counts.
 type measure struct {
 	Title, Class string
+	alarming     bool
 	value        func(c sqlqueue.Counts, step time.Duration) float64
 	axis         func(value float64) string
 	describe     func(c sqlqueue.Counts) string
@@ -23,28 +24,34 @@ type measure struct {
 
 var measures = []measure{
 	{
-		"Throughput", "throughput",
-		func(c sqlqueue.Counts, step time.Duration) float64 { return float64(c.Handled) / step.Minutes() },
-		perMinute,
-		func(c sqlqueue.Counts) string { return number(c.Handled) + " handled" },
+		Title: "Throughput", Class: "throughput", axis: perMinute,
+		value:    func(c sqlqueue.Counts, step time.Duration) float64 { return float64(c.Handled) / step.Minutes() },
+		describe: func(c sqlqueue.Counts) string { return number(c.Handled) + " handled" },
 	},
 	{
-		"Failures", "failures",
-		func(c sqlqueue.Counts, step time.Duration) float64 { return float64(c.Failed) / step.Minutes() },
-		perMinute,
-		func(c sqlqueue.Counts) string { return number(c.Failed) + " failed, " + number(c.Dead) + " dead" },
+		Title: "Failures", Class: "failures", axis: perMinute, alarming: true,
+		value:    func(c sqlqueue.Counts, step time.Duration) float64 { return float64(c.Failed) / step.Minutes() },
+		describe: func(c sqlqueue.Counts) string { return number(c.Failed) + " failed, " + number(c.Dead) + " dead" },
 	},
 	{
-		"Wait", "wait",
-		func(c sqlqueue.Counts, _ time.Duration) float64 { return perAttempt(c.WaitSeconds, c).Seconds() },
-		func(seconds float64) string { return lasting(time.Duration(seconds * float64(time.Second))) },
-		func(c sqlqueue.Counts) string {
+		Title: "Wait", Class: "wait",
+		axis:  func(seconds float64) string { return lasting(time.Duration(seconds * float64(time.Second))) },
+		value: func(c sqlqueue.Counts, _ time.Duration) float64 { return perAttempt(c.WaitSeconds, c).Seconds() },
+		describe: func(c sqlqueue.Counts) string {
 			if c.Attempts() == 0 {
 				return "none started"
 			}
 			return lasting(perAttempt(c.WaitSeconds, c)) + " on average"
 		},
 	},
+}
+
+func (m measure) values(steps []sqlqueue.Counts, step time.Duration) []float64 {
+	values := make([]float64, len(steps))
+	for i, counts := range steps {
+		values[i] = m.value(counts, step)
+	}
+	return values
 }
 
 func perMinute(value float64) string { return compact(value) + "/min" }
@@ -64,13 +71,10 @@ type chart struct {
 	Tips    []string
 }
 
-func newChart(m measure, steps []sqlqueue.Counts, step time.Duration) chart {
+// newChart draws steps, high enough for the highest of scale.
+func newChart(m measure, steps, scale []sqlqueue.Counts, step time.Duration) chart {
 	c := chart{measure: m, Summary: m.describe(sumOf(steps)), Steps: len(steps)}
-	values := make([]float64, len(steps))
-	for i, counts := range steps {
-		values[i] = m.value(counts, step)
-	}
-	highest := slices.Max(values)
+	values, highest := m.values(steps, step), slices.Max(m.values(scale, step))
 	if highest <= 0 {
 		return c
 	}

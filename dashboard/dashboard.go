@@ -81,6 +81,7 @@ func (d *Dashboard) routes() []route {
 		{"GET /messages", operator, looking, d.messagesPage},
 		{"GET /message", operator, looking, d.messagePage},
 		{"GET /dead-letters", operator, looking, d.deadLettersPage},
+		{"GET /schedules", operator, looking, d.schedulesPage},
 
 		{"POST /pause", operator, acting, d.button(d.pressPause)},
 		{"POST /resume", operator, acting, d.button(d.pressResume)},
@@ -89,6 +90,7 @@ func (d *Dashboard) routes() []route {
 		{"POST /retry", operator, acting, d.button(d.pressRetry)},
 		{"POST /remove", operator, acting, d.button(d.pressRemove)},
 		{"POST /stop-workers", operator, acting, d.button(d.pressStopWorkers)},
+		{"POST /run-schedule", operator, acting, d.button(d.pressRunSchedule)},
 
 		{"POST /sign-in", anyone, looking, d.signIn},
 		{"POST /sign-out", anyone, looking, d.signOut},
@@ -113,6 +115,9 @@ func (d *Dashboard) routes() []route {
 		{"POST /api/transports/{name}/resume", operator, acting, change(d, d.resume)},
 		{"GET /api/workers", operator, looking, answer(d.workers)},
 		{"POST /api/workers/stop", operator, acting, change(d, d.stopWorkers)},
+		{"GET /api/schedules", operator, looking, answer(d.schedules)},
+		{"POST /api/schedules/{name}/run", operator, acting, change(d, d.runSchedule)},
+		{"GET /api/locks", operator, looking, answer(d.locks)},
 		{"GET /api/openapi.yaml", producer, looking, serveOpenAPI},
 
 		{"/", operator, looking, d.noRoute},

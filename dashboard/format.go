@@ -117,9 +117,9 @@ func sentence(text string) string {
 
 // prose sets what is between backquotes as code.
 func prose(text string) template.HTML {
-	parts := strings.Split(template.HTMLEscapeString(text), "`")
-	for i := 1; i < len(parts)-1; i += 2 {
-		parts[i] = "<code>" + parts[i] + "</code>"
+	text = template.HTMLEscapeString(text)
+	for strings.Count(text, "`") >= 2 {
+		text = strings.Replace(strings.Replace(text, "`", "<code>", 1), "`", "</code>", 1)
 	}
-	return template.HTML(strings.Join(parts, ""))
+	return template.HTML(text)
 }

@@ -217,7 +217,9 @@ paths:
       summary: Dispatch a schedule's message now.
       parameters: [{$ref: "#/components/parameters/name"}]
       responses:
-        "200": {description: What became of it, content: {application/json: {schema: {$ref: "#/components/schemas/Dispatched"}}}}
+        "200":
+          description: What became of it
+          content: {application/json: {schema: {type: object, properties: {messages: {type: array, items: {$ref: "#/components/schemas/Dispatched"}}}}}}
         default: {$ref: "#/components/responses/Error"}
   /api/locks:
     get:
@@ -444,3 +446,20 @@ components:
       allOf:
         - $ref: "#/components/schemas/Process"
         - {type: object, properties: {detail: {description: Its own account of its pools and their exits}}}
+    Schedule:
+      type: object
+      properties:
+        name: {type: string}
+        timing: {type: string}
+        type: {type: string}
+        transports: {type: array, items: {type: string}}
+        last_tick: {$ref: "#/components/schemas/Time"}
+        next_tick: {$ref: "#/components/schemas/Time"}
+    Lock:
+      type: object
+      properties:
+        name: {type: string}
+        host: {type: string}
+        pid: {type: integer}
+        taken_at: {$ref: "#/components/schemas/Time"}
+        expires_at: {$ref: "#/components/schemas/Time"}

@@ -21,6 +21,7 @@ type overview struct {
 	Counted    bool // Backlog and Transports are known
 	Backlog    backlog
 	Workers    int64
+	Charted    bool // Counts, Charts and Types are known
 	Counts     sqlqueue.Counts
 	Rate       string
 	Charts     []chart
@@ -66,6 +67,7 @@ func (d *Dashboard) overviewPage(w http.ResponseWriter, r *http.Request) error {
 	}
 	o.addTransports(stats.Value.Transports, activity.Value)
 	o.addActivity(activity.Value)
+	o.Charted = activity.Known() && activity.Err == nil
 	for _, worker := range fleet.Value.Workers {
 		if !worker.Silent {
 			o.Workers++
@@ -78,13 +80,18 @@ func (d *Dashboard) overviewPage(w http.ResponseWriter, r *http.Request) error {
 func (o *overview) addTransports(transports ops.TransportList, activity ops.Activity) {
 	o.Backlog = sumUp(transports)
 	step, _ := o.Span.Steps()
+	all := stepsOf(activity, o.Span, "")
 	for _, t := range transports {
 		if o.Counted = o.Counted || t.Error == ""; t.Failure {
 			continue
 		}
 		row, steps := transportRow{TransportStats: t}, stepsOf(activity, o.Span, t.Name)
 		for _, m := range measures {
-			row.Charts = append(row.Charts, newChart(m, steps, step))
+			scale := steps
+			if m.alarming { // on its own scale, a stray failure would look like a storm
+				scale = all
+			}
+			row.Charts = append(row.Charts, newChart(m, steps, scale, step))
 		}
 		o.Transports = append(o.Transports, row)
 	}
@@ -97,7 +104,7 @@ func (o *overview) addActivity(activity ops.Activity) {
 	o.Rate = rateOf(o.Counts)
 	steps := stepsOf(activity, o.Span, o.Focus)
 	for _, m := range measures {
-		o.Charts = append(o.Charts, newChart(m, steps, step).withTips(steps, step))
+		o.Charts = append(o.Charts, newChart(m, steps, steps, step).withTips(steps, step))
 	}
 	for _, t := range activity.Types {
 		switch {

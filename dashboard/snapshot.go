@@ -11,8 +11,8 @@ import (
 
 // With a thrift of 100, a query keeps the database busy for a hundredth of the time at most.
 var (
-	lively  = pace{least: time.Second, thrift: 100}
-	steady  = pace{least: 2 * time.Second, thrift: 100}
+	lively = pace{least: time.Second, thrift: 100}
+	steady = pace{least: 2 * time.Second, thrift: 100}
 	// eager is for what costs little however much the database holds, and misleads if it is old.
 	eager = pace{least: time.Second}
 )

@@ -45,11 +45,16 @@ func (o *Ops) Dispatch(ctx context.Context, text []byte, most int) ([]Dispatched
 	if err != nil {
 		return nil, err
 	}
+	return DispatchedOf(envelopes), nil
+}
+
+// DispatchedOf describes envelopes that have been dispatched.
+func DispatchedOf(envelopes []*messenger.Envelope) []Dispatched {
 	results := make([]Dispatched, len(envelopes))
 	for i, envelope := range envelopes {
 		results[i] = dispatchedOf(envelope)
 	}
-	return results, nil
+	return results
 }
 
 func dispatchedOf(envelope *messenger.Envelope) Dispatched {
