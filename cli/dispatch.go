@@ -96,7 +96,7 @@ func (e *env) dispatchOne(ctx context.Context, a *app.App, f *dispatchFlags, arg
 	receipts := dispatchReceipts{ids: e.stdout}
 	receipts.add(envelope)
 	if receipts.duplicates > 0 {
-		e.notef("dropped as a duplicate: a %s with the key %q is already waiting or running", request.Type, request.Key)
+		e.notef("dropped as a duplicate: a message of type %s with the key %q is already waiting or running", request.Type, request.Key)
 	}
 	e.noteUnconsumed(ctx, a, receipts.transports)
 	return nil

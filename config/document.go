@@ -92,7 +92,7 @@ func splitLines(source string) []string {
 	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source), "\n")
 }
 
-// inspect refuses what would make reading unbounded or lose text: too much expansion, and tags.
+// inspect refuses what would make reading unbounded or change text: too much expansion, tags and curly quotes.
 func inspect(r *report, node *yaml.Node, depth int, budget *int) bool {
 	*budget -= nodeSize + len(node.Value)
 	switch {
@@ -107,6 +107,9 @@ func inspect(r *report, node *yaml.Node, depth int, budget *int) bool {
 	case node.Style&yaml.TaggedStyle != 0 && !slices.Contains(plainTags, node.ShortTag()):
 		r.add(node.Line, "", "YAML reads text that starts with ! as a tag; put it in quotes")
 		return false
+	case node.Style == 0 && inCurlyQuotes.MatchString(node.Value):
+		r.add(node.Line, "", `YAML takes curly quotes for part of the text; retype them as ", or put " around them if they are meant`)
+		return false
 	}
 	for _, inner := range node.Content {
 		if !inspect(r, inner, depth+1, budget) {
@@ -115,6 +118,8 @@ func inspect(r *report, node *yaml.Node, depth int, budget *int) bool {
 	}
 	return true
 }
+
+var inCurlyQuotes = regexp.MustCompile(`^[“„‘].*[”“’]$`)
 
 var plainTags = []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq", "!!merge"}
 

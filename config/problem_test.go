@@ -18,6 +18,8 @@ var mistakes = []struct{ source, want string }{
 	{"schema: \"a\nlease: 1s\n", ":1: not valid YAML"},
 	{"http:\n  token: *hunter2", ":2: not valid YAML"},
 	{"http:\n  token: !hunter2 x", ":2: YAML reads text that starts with ! as a tag"},
+	{"lease: 1s\nhttp: {token: “secret”}", ":2: YAML takes curly quotes"},
+	{"transports: {a: {}}\nrouting: {‘coffee.order’: a}", ":2: YAML takes curly quotes"},
 	{"lease: 1s\ngrace:\u00A01s", ":2: has a no-break space"},
 	{"handlers: {a: {exec: echo\u00A0hi, shell: true}}", ":1: handlers.a.exec: has a no-break space"},
 	{"```yaml\nlease: 1s\n```", ":1: not valid YAML (found character that cannot start any token); remove the Markdown fence"},

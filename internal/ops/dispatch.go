@@ -71,6 +71,9 @@ func (r *DispatchRequest) Envelope(bus *messenger.Bus) (*messenger.Envelope, err
 	if r.Type == "" {
 		return nil, errors.New("the message has no type; give one such as coffee.order")
 	}
+	if strings.TrimSpace(r.Type) != r.Type { // a catch-all route would take it, and no handler
+		return nil, fmt.Errorf("the type %.60q starts or ends with a space; remove it", r.Type)
+	}
 	if err := r.checkDestinations(bus); err != nil {
 		return nil, err
 	}

@@ -20,6 +20,7 @@ const day = 24 * time.Hour
 var (
 	bareNumber   = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)$`)
 	durationPart = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)\s*(\pL+)\s*`)
+	maybeMonths  = regexp.MustCompile(`^[\d.\s]+M\s*$`)
 	groupedCount = regexp.MustCompile(`^\d{1,3}(_\d{3})+$`)
 
 	durationUnits = map[string]time.Duration{
@@ -38,6 +39,9 @@ var (
 // ParseDuration reads a length of time such as 500ms, 1h30m, 1.5h, "10 s" or "2 days".
 // Only 0 needs no unit. A day is 24 hours.
 func ParseDuration(s string) (time.Duration, error) {
+	if maybeMonths.MatchString(s) {
+		return 0, errors.New("M could be minutes or months; write m for minutes, or days as in 30d")
+	}
 	s = strings.ToLower(strings.TrimSpace(s))
 	switch {
 	case s == "0":

@@ -32,8 +32,8 @@ func assertParses[T comparable](t *testing.T, parse func(string) (T, error), goo
 func TestParseDuration(t *testing.T) {
 	assertParses(t, ParseDuration, map[string]time.Duration{
 		"0": 0, "250ms": 250 * time.Millisecond, "10 s": 10 * time.Second, "1h30m": 90 * time.Minute, "1.5H": 90 * time.Minute,
-		" 1 hour 30 min ": 90 * time.Minute, "2d": 48 * time.Hour, "1w": 168 * time.Hour,
-	}, "", "10", "-1s", "1h30", "1,5h", "h", "1 month", "999999999999d")
+		" 1 hour 30 min ": 90 * time.Minute, "2d": 48 * time.Hour, "1w": 168 * time.Hour, "1H30M": 90 * time.Minute,
+	}, "", "10", "-1s", "1h30", "1,5h", "h", "1 month", "1M", "999999999999d")
 }
 
 func TestParseSeconds(t *testing.T) {
