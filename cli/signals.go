@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/messenger/messenger/supervisor"
 )
@@ -22,11 +23,21 @@ func stopSignals(parent context.Context, link *supervisor.Link) (stopping, hurry
 		<-signals
 		link.Signalled()
 		stop()
-		for again := range signals {
-			if link == nil || again != syscall.SIGTERM { // a supervisor repeats what the whole service got
-				return
-			}
-		}
+		awaitSecondSignal(signals, link != nil)
 	}()
 	return stopping, hurrying
+}
+
+// echo is how soon a signal is only a copy of the first. timeout(1) sends one
+// to its child and then one to their process group.
+const echo = 100 * time.Millisecond
+
+func awaitSecondSignal(signals <-chan os.Signal, supervised bool) {
+	first := time.Now()
+	for again := range signals {
+		passedOn := supervised && again == syscall.SIGTERM // a supervisor repeats what the whole service got
+		if !passedOn && time.Since(first) >= echo {
+			return
+		}
+	}
 }
