@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"testing"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/messenger/messenger/app/brokers"
 	"github.com/messenger/messenger/cli"
 	"github.com/messenger/messenger/config"
+	"github.com/messenger/messenger/dashboard"
 	"github.com/messenger/messenger/handlers"
 	"github.com/messenger/messenger/messengertest"
 	"github.com/messenger/messenger/middleware"
@@ -35,6 +37,7 @@ var (
 	db     *sql.DB
 	err    error
 	id     int64
+	mux    *http.ServeMux
 	name   string
 	orders []BrewCoffee
 	pool   *pgxpool.Pool
@@ -52,6 +55,7 @@ var (
 	refund         func(context.Context, Refund) error
 	sync           func(context.Context, Sync) error
 	touch          func(context.Context, int) error
+	requireAdmin   func(http.Handler) http.Handler
 	tenantFrom     func(context.Context) string
 	withTenant     func(context.Context, string) context.Context
 )
