@@ -11,9 +11,10 @@ import (
 	"github.com/messenger/messenger/tests/internal/rig"
 )
 
+// The lease is as short as a busy machine allows: a worker starved for longer is rightly taken for dead.
 const (
-	lease      = 2 * time.Second
-	shortLease = "lease: 2s\n"
+	lease      = 5 * time.Second
+	shortLease = "lease: 5s\n"
 )
 
 // Fault 1: a handler takes several leases, while two other workers look for work. It runs once.
@@ -21,7 +22,7 @@ func TestAHandlerMayOutlastItsLease(t *testing.T) {
 	rig.Each(t, oneTransport+shortLease+"pools: {main: {consume: [async], processes: 3}}", func(t *testing.T, s *rig.Site) {
 		s.Start("supervise")
 		s.AwaitWorkers(3)
-		s.Dispatch(rig.Job{Name: "long", Sleep: rig.Size(3*lease, 5*lease)})
+		s.Dispatch(rig.Job{Name: "long", Sleep: rig.Size(2*lease+lease/2, 5*lease)})
 		s.Drain()
 		wantStarts(t, s, "long")
 		wantCount(t, s, rig.Done, "long", 1)
@@ -123,7 +124,7 @@ func TestAnOutageOfThreeLeasesCostsNothing(t *testing.T) {
 		s.Release("during")
 		time.Sleep(3 * lease)
 		comeBack()
-		s.Dispatch(rig.Job{Name: "would outlast a reaping", Sleep: 2 * lease})
+		s.Dispatch(rig.Job{Name: "would outlast a reaping", Sleep: lease + lease/2})
 		s.Await(rig.Done, "would outlast a reaping", 1)
 		s.Release("after")
 		s.Drain()

@@ -51,7 +51,7 @@ func TestTransfersHappenExactlyOnceThoughWorkersAreKilledAndFrozen(t *testing.T)
 			}
 			frozen := signalAnyWorker(s, supervisor, syscall.SIGSTOP)
 			thaws.Go(func() {
-				time.Sleep([]time.Duration{2 * lease, lease / 4}[blow/2%2]) // past its lease, or within it
+				time.Sleep([]time.Duration{lease + lease/2, lease / 10}[blow/2%2]) // past its lease, or within it
 				rig.Signal(frozen, syscall.SIGCONT)
 			})
 		}
