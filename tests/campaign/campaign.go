@@ -18,6 +18,8 @@ const (
 	postgres = "postgres"
 	sqlite   = "sqlite"
 
+	// defaultLease is short, yet a busy machine does not make a worker miss it.
+	defaultLease = 4 * time.Second
 	// patience bounds every wait for the system to get anywhere at all.
 	patience = time.Minute
 	poll     = 10 * time.Millisecond
@@ -154,13 +156,13 @@ func (c *campaign) stopProducers(ctx context.Context) error {
 
 // drain leaves what will not drain for the checker to find.
 func (c *campaign) drain(ctx context.Context) error {
-	for least, since := -1, time.Now(); time.Since(since) < 10*c.lease && sleep(ctx, 10*poll); {
+	for before, since := -1, time.Now(); time.Since(since) < 10*c.lease && sleep(ctx, 10*poll); {
 		switch left, err := c.db.backlog(ctx); {
 		case err != nil: // a connection that a fault broke
 		case left == 0:
 			return nil
-		case left != least:
-			least, since = left, time.Now()
+		case left != before:
+			before, since = left, time.Now()
 		}
 	}
 	return nil

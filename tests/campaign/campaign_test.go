@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/messenger/messenger/internal/testenv"
 	"github.com/messenger/messenger/tests/campaign/checker"
@@ -46,7 +45,7 @@ func mustRun(t *testing.T, o options) *checker.Report {
 	if o.database == postgres {
 		testenv.Database(t) // skips where there is no PostgreSQL
 	}
-	o.dir, o.lease = t.TempDir(), 2*time.Second
+	o.dir, o.lease = t.TempDir(), defaultLease
 	report, err := run(t.Context(), o)
 	if err != nil {
 		log, _ := os.ReadFile(filepath.Join(o.dir, logFile))

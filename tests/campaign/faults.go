@@ -43,8 +43,12 @@ var faults = []fault{
 	{"file-cannot-grow", sqlite, 7, (*strike).limitFileSize},
 }
 
-// faultsAtOnce is how many may overlap.
-const faultsAtOnce = 5
+const (
+	// faultsAtOnce is how many may overlap.
+	faultsAtOnce = 5
+	// mostApart is the longest wait for the next fault, if the messages keep up.
+	mostApart = 800 * time.Millisecond
+)
 
 // A strike is one injection of a fault.
 type strike struct {
@@ -93,7 +97,7 @@ func (c *campaign) inject(ctx context.Context, plan []*strike) error {
 	room := make(chan struct{}, faultsAtOnce)
 	share := func(faults int) int { return c.messages * faults / (len(plan) + 1) }
 	for i, s := range plan {
-		c.feed.release(ctx, share(i+1), between(s.random, c.lease/20, c.lease/2))
+		c.feed.release(ctx, share(i+1), between(s.random, mostApart/10, mostApart))
 		if err := c.feed.awaitAccepted(ctx, share(i+1-2*faultsAtOnce)); err != nil || ctx.Err() != nil {
 			return err
 		}
@@ -106,7 +110,7 @@ func (c *campaign) inject(ctx context.Context, plan []*strike) error {
 			}
 		})
 	}
-	c.feed.release(ctx, c.messages, c.lease)
+	c.feed.release(ctx, c.messages, mostApart)
 	return nil
 }
 
@@ -119,9 +123,9 @@ func (s *strike) note(from journal.Time, e journal.Entry) error {
 // linger lets a fault last: as often well within a lease as beyond it.
 func (s *strike) linger(ctx context.Context) {
 	if s.random.IntN(2) == 0 {
-		sleep(ctx, between(s.random, s.lease/20, s.lease/3))
+		sleep(ctx, between(s.random, s.lease/40, s.lease/5))
 	} else {
-		sleep(ctx, between(s.random, s.lease, 2*s.lease))
+		sleep(ctx, between(s.random, s.lease, s.lease*3/2))
 	}
 }
 

@@ -37,7 +37,7 @@ func (s *strike) promoteStandby(ctx context.Context) error {
 	}
 	s.db.server = standby
 	// Once a commit has waited for the standby, that also has all from before it was synchronous.
-	sleep(ctx, s.lease/4)
+	sleep(ctx, 50*poll)
 	err = s.onOwnConnection(ctx, `SELECT pg_logical_emit_message(true, 'campaign', '')`)
 
 	from := journal.Now()

@@ -31,7 +31,7 @@ func main() {
 	flag.Uint64Var(&o.seed, "seed", 1, "decides the messages and the faults")
 	flag.IntVar(&o.messages, "messages", 50_000, "how many to get accepted, at least")
 	flag.IntVar(&o.faults, "faults", 50, "how many to inject")
-	flag.DurationVar(&o.lease, "lease", 2*time.Second, "the workers' lease, which also scales the faults")
+	flag.DurationVar(&o.lease, "lease", defaultLease, "the workers' lease, and so the length of faults")
 	flag.Func("only", "inject only these `kinds` of fault, with commas between", func(list string) error {
 		o.only = strings.Split(list, ",")
 		return nil
