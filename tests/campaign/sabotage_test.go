@@ -30,7 +30,7 @@ var sabotages = []struct {
 
 	// Upkeep mends stranded keys with this same statement, so it cannot hide the damage.
 	{"key release", []patch{
-		{"keys.go", "` AND parked\n", "` AND parked AND false\n"},
+		{"keys.go", "RETURNING seconds(available_at)", "AND false RETURNING seconds(available_at)"},
 	}, "kill-worker", checker.Stranded},
 
 	// A dead letter becomes a delete and, a moment later, an insert. Only a kill between the two shows it.
