@@ -7,12 +7,17 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/messenger/messenger"
+	"github.com/messenger/messenger/internal/testenv"
 )
 
+const idleInTransaction = `pg_stat_activity WHERE datname = current_database() AND state = 'idle in transaction'`
+
 func TestOnlyTheDatabasesOutageSparesAHandlerAFailure(t *testing.T) {
-	const endOthers = `(SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity
-		WHERE datname = current_database() AND state = 'idle in transaction') AS ended`
+	const endOthers = `(SELECT pg_terminate_backend(pid, 60000) FROM ` + idleInTransaction + `) AS ended`
 	postgres := []string{"pgx", "sql-postgres"}
 	for name, test := range map[string]struct {
 		drivers   []string
@@ -50,4 +55,31 @@ func TestOnlyTheDatabasesOutageSparesAHandlerAFailure(t *testing.T) {
 			})
 		}
 	}
+}
+
+// stallBeforeCommit holds up each commit until the server has ended its session.
+type stallBeforeCommit struct{ *rig }
+
+func (s stallBeforeCommit) TraceQueryStart(ctx context.Context, _ *pgx.Conn, query pgx.TraceQueryStartData) context.Context {
+	if query.SQL == "commit" {
+		testenv.Eventually(s, "the session to end", func() bool { return s.count(idleInTransaction) == 0 })
+	}
+	return ctx
+}
+
+func (stallBeforeCommit) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+
+func TestAStallJustBeforeTheCommitIsNoFailure(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "pgx")
+	config := r.pool.Config()
+	config.ConnConfig.Tracer = stallBeforeCommit{r}
+	var err error
+	r.pool, err = pgxpool.NewWithConfig(t.Context(), config)
+	r.must(err)
+	t.Cleanup(r.pool.Close)
+	r.handleByActing()
+	r.dispatch(pay{})
+	wantPostponed(t, r.bus.Receive(t.Context(), r.claim(1)))
+	r.wantActs(0)
 }

@@ -107,10 +107,17 @@ func patience(e *messenger.Envelope) time.Duration {
 // finds the handler on record if it went through, and runs it again if not.
 func commitFor(ctx context.Context, tx *transaction, e *messenger.Envelope) error {
 	err := tx.finish(func(ctx context.Context) error { return markHandled(ctx, tx, e) })
-	if _, committing := errors.AsType[commitError](err); committing && e.Received != nil && sqlqueue.Outage(err) {
+	if _, committing := errors.AsType[commitError](err); committing && e.Received != nil && (sqlqueue.Outage(err) || idledOut(err)) {
 		return &messenger.Advice{Kind: messenger.AdvisePostpone, Err: err}
 	}
 	return postponeIfLost(ctx, tx, e, err)
+}
+
+// idledOut is true when a frozen process or a silent network outlasts the bound that markHandled sets.
+func idledOut(err error) bool {
+	const idleInTransaction = "25P03"
+	refusal, refused := errors.AsType[*pgconn.PgError](err)
+	return refused && refusal.Code == idleInTransaction
 }
 
 // postponeIfLost keeps an outage in the middle of a transaction from counting as a failure.
