@@ -9,6 +9,7 @@ import (
 
 	"github.com/messenger/messenger"
 	"github.com/messenger/messenger/config"
+	"github.com/messenger/messenger/internal/timing"
 	"github.com/messenger/messenger/internal/upkeep"
 )
 
@@ -63,11 +64,11 @@ func (a *App) Schedules() ([]*upkeep.Schedule, error) {
 }
 
 func (a *App) buildSchedule(s Schedule) (*upkeep.Schedule, error) {
-	timing, err := upkeep.ParseTiming(s.Cron, s.Every, s.Timezone)
+	ticks, err := timing.Parse(s.Cron, s.Every, s.Timezone)
 	if err != nil {
 		return nil, err
 	}
-	built := &upkeep.Schedule{Name: s.Name, Timing: timing, Message: s.Message, Transport: s.Transport, Bus: a.Bus, Store: a.Store}
+	built := &upkeep.Schedule{Name: s.Name, Timing: ticks, Message: s.Message, Transport: s.Transport, Bus: a.Bus, Store: a.Store}
 	return built, built.Check()
 }
 

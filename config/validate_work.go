@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	cron "github.com/netresearch/go-cron"
+	"github.com/messenger/messenger/internal/timing"
 )
 
 // This file checks the sections that do something: handlers, pools, schedules and alerts.
@@ -164,21 +164,9 @@ func (v *validator) checkTicks(at string, s Schedule) {
 	if (s.Cron != "") == (s.Every != 0) {
 		v.fail(at, "needs either cron or every; give it one of the two")
 	} else if s.Cron != "" {
-		v.checkCron(child(at, "cron"), s.Cron)
-	}
-}
-
-func (v *validator) checkCron(at, expression string) {
-	if strings.Contains(expression, "TZ=") {
-		v.fail(at, "holds a time zone; move it to the timezone key")
-		return
-	}
-	ticks, err := cron.ParseStandard(expression)
-	switch {
-	case err != nil:
-		v.fail(at, `not a cron expression (%v); write minute, hour, day, month and weekday, as in "30 2 * * *"`, err)
-	case ticks.Next(time.Date(2024, time.January, 1, 0, 0, 0, 0, time.UTC)).IsZero(): // a leap year, so 29 February passes
-		v.fail(at, "names a time that never comes; check the day and the month")
+		if _, err := timing.Parse(s.Cron, 0, ""); err != nil {
+			v.fail(child(at, "cron"), "%v", err)
+		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/messenger/messenger"
+	"github.com/messenger/messenger/internal/timing"
 	"github.com/messenger/messenger/transport"
 	"github.com/messenger/messenger/transport/memory"
 	"github.com/messenger/messenger/transport/sqlqueue"
@@ -25,7 +26,7 @@ const lookEvery = 30 * time.Second
 // A Schedule dispatches a message at each tick, once however many hosts run it.
 type Schedule struct {
 	Name    string
-	Timing  Timing
+	Timing  timing.Timing
 	Message messenger.Message
 	// Transport takes the place of the message's route, if it is set.
 	Transport string
@@ -76,7 +77,7 @@ func (s *Schedule) State(ctx context.Context) (*sqlqueue.ScheduleState, error) {
 
 // RunNow dispatches the message once more, and leaves the ticks as they are.
 func (s *Schedule) RunNow(ctx context.Context) ([]*messenger.Envelope, error) {
-	here, elsewhere := s.envelopes(time.Now().Truncate(time.Second).In(s.Timing.zone))
+	here, elsewhere := s.envelopes(time.Now().Truncate(time.Second).In(s.Timing.Zone()))
 	return messenger.DispatchAll(ctx, s.Bus, append(here, elsewhere...))
 }
 
@@ -94,7 +95,7 @@ func (s *Schedule) look(ctx context.Context, log *slog.Logger) (again time.Durat
 	read := time.Now()
 	if !state.Known {
 		err = s.Store.BeginSchedule(ctx, state)
-	} else if tick := s.Timing.latest(state.Covered, state.Now); !tick.IsZero() {
+	} else if tick := s.Timing.Latest(state.Covered, state.Now); !tick.IsZero() {
 		var won bool
 		if won, err = s.dispatch(ctx, state, tick); won {
 			log.Info("dispatched a scheduled message", "schedule", s.Name, "tick", tick.Format(time.RFC3339Nano))

@@ -1,4 +1,4 @@
-package upkeep
+package timing
 
 import (
 	"strings"
@@ -19,9 +19,10 @@ func TestTicks(t *testing.T) {
 		"hourly keeps its pace":    {"30 * * * *", amsterdam, "2027-10-31T00:00:00Z", "10-31T02:30+02 10-31T02:30+01 10-31T03:30+01"},
 		"days follow the zone":     {"@every 24h", amsterdam, "2027-03-27T12:00:00Z", "03-28T00:00+01 03-29T00:00+02"},
 		"an interval is aligned":   {"@every 15m", "", "2027-01-01T00:07:00Z", "01-01T00:15+00 01-01T00:30+00"},
+		"a day that never comes":   {"0 0 30 2 MON", "", "2027-01-01T00:00:00Z", "02-01T00:00+00 02-08T00:00+00"},
 		"a day or a weekday":       {"0 0 5 * MON", "", "2027-01-01T00:00:00Z", "01-04T00:00+00 01-05T00:00+00"},
 	} {
-		timing, err := ParseTiming(c.cron, 0, c.zone)
+		timing, err := Parse(c.cron, 0, c.zone)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -32,7 +33,7 @@ func TestTicks(t *testing.T) {
 				t.Errorf("%s: got %s; want %s", name, tick, want)
 			}
 		}
-		if last := timing.latest(from.AddDate(-20, 0, 0), tick.Add(time.Minute)); !last.Equal(tick) {
+		if last := timing.Latest(from.AddDate(-20, 0, 0), tick.Add(time.Minute)); !last.Equal(tick) {
 			t.Errorf("%s: the latest is %s; want %s", name, last, tick)
 		}
 	}
@@ -40,7 +41,7 @@ func TestTicks(t *testing.T) {
 
 func TestBadTimingsAreExplained(t *testing.T) {
 	for expression, want := range map[string]string{"": "either", "x": "not a cron", "0 0 30 2 *": "never", "TZ=UTC * * * * *": "time zone"} {
-		if _, err := ParseTiming(expression, 0, ""); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Parse(expression, 0, ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v; want %q", expression, err, want)
 		}
 	}

@@ -1,4 +1,5 @@
-package upkeep
+// Package timing works out when a schedule ticks, from a cron expression or an interval.
+package timing
 
 import (
 	"errors"
@@ -23,8 +24,8 @@ type Timing struct {
 	byWallClock bool
 }
 
-// ParseTiming takes either a cron expression or an interval. An empty zone is UTC.
-func ParseTiming(expression string, every time.Duration, zone string) (Timing, error) {
+// Parse takes either a cron expression or an interval. An empty zone is UTC.
+func Parse(expression string, every time.Duration, zone string) (Timing, error) {
 	location, err := time.LoadLocation(zone)
 	switch {
 	case err != nil:
@@ -49,7 +50,7 @@ func interval(every time.Duration, zone *time.Location) Timing {
 
 func parseCron(expression string, zone *time.Location) (Timing, error) {
 	if strings.Contains(expression, "TZ=") {
-		return Timing{}, errors.New("the cron expression holds a time zone; move it to the timezone")
+		return Timing{}, errors.New("holds a time zone; move it to the timezone key")
 	}
 	// As in a crontab, a day of the month and a weekday are alternatives.
 	parser := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom)
@@ -72,8 +73,11 @@ func parseCron(expression string, zone *time.Location) (Timing, error) {
 			return t, nil
 		}
 	}
-	return Timing{}, errors.New("the cron expression names a time that never comes; check the day and the month")
+	return Timing{}, errors.New("names a time that never comes; check the day and the month")
 }
+
+// Zone returns the time zone of the ticks.
+func (t Timing) Zone() *time.Location { return t.zone }
 
 func (t Timing) String() string { return t.text + " " + t.zone.String() }
 
@@ -110,9 +114,9 @@ func (t Timing) firstReached(wall time.Time) time.Time {
 	return change
 }
 
-// latest returns the last tick after one time and up to another, or the zero
+// Latest returns the last tick after one time and up to another, or the zero
 // time. It looks back in growing steps, as there may be millions.
-func (t Timing) latest(after, until time.Time) (last time.Time) {
+func (t Timing) Latest(after, until time.Time) (last time.Time) {
 	from := until
 	for back := time.Microsecond; last.IsZero() && from.After(after); back *= 2 {
 		if from = until.Add(-back); from.Before(after) {
