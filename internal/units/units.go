@@ -40,7 +40,7 @@ var (
 // Only 0 needs no unit. A day is 24 hours.
 func ParseDuration(s string) (time.Duration, error) {
 	if maybeMonths.MatchString(s) {
-		return 0, errors.New("M could be minutes or months; write m for minutes, or days as in 30d")
+		return 0, errors.New("a capital M could be minutes or months; write m for minutes, or days as in 30d")
 	}
 	s = strings.ToLower(strings.TrimSpace(s))
 	switch {
