@@ -50,7 +50,7 @@ build_tarball() {
 	folder=${name}_${version}_linux_$(go env GOARCH)
 	install -D -m 755 -t "$stage/$folder" "$dist/worker"
 	install -D -m 644 -t "$stage/$folder" LICENSE
-	install -D -m 644 -t "$stage/$folder/docs" docs/*.md
+	install -D -m 644 -t "$stage/$folder/docs" docs/*
 	install -D -m 644 -t "$stage/$folder/completions" "$stage"/worker.*
 	tar -C "$stage" --owner=0 --group=0 --numeric-owner --sort=name -czf "$dist/$folder.tar.gz" "$folder"
 	echo "$dist/$folder.tar.gz"
@@ -66,7 +66,7 @@ build_deb() {
 	install -D -m 644 "$stage/worker.zsh" "$tree/usr/share/zsh/vendor-completions/_worker"
 	install -D -m 644 "$stage/worker.fish" "$tree/usr/share/fish/vendor_completions.d/worker.fish"
 	install -D -m 644 LICENSE "$tree/usr/share/doc/$name/copyright"
-	install -D -m 644 -t "$tree/usr/share/doc/$name" docs/*.md
+	install -D -m 644 -t "$tree/usr/share/doc/$name" docs/*
 
 	install -D -m 755 -t "$tree/DEBIAN" deploy/debian/{postinst,prerm,postrm}
 	echo /etc/worker/config.yaml >"$tree/DEBIAN/conffiles"
