@@ -121,7 +121,8 @@ func (s *Supervisor) release(ctx context.Context, exit supervisor.Exit) {
 		return
 	}
 	cause := "the worker crashed: " + exit.Cause
-	if exit.Planned || exit.Stopped || exit.Note == Blameless {
+	// A worker that leaves by itself says why. With no reason, a handler has ended the process.
+	if exit.Planned && exit.Reason != "" || exit.Stopped || exit.Note == Blameless {
 		cause = ""
 	}
 	for {

@@ -46,6 +46,28 @@ pools: {main: {consume: [async], processes: 2, concurrency: 8, memory_max: 128M}
 	})
 }
 
+// Fault 6: status 0 is also how a worker leaves as planned, but from a handler it is a crash.
+func TestAMessageThatEndsItsProcessWithStatusZeroBecomesADeadLetter(t *testing.T) {
+	t.Parallel()
+	const config = `
+transports: {async: {max_crashes: 1}}
+routing: {job: async}
+pools: {main: {consume: [async]}}`
+	rig.Each(t, config, func(t *testing.T, s *rig.Site) {
+		s.Dispatch(rig.Job{Name: "bad", Crash: rig.Quit})
+		s.Dispatch(rig.Job{Name: "good"})
+		s.Start("supervise")
+		s.Await(rig.Done, "good", 1)
+		s.Drain()
+
+		letters := s.DeadLetters()
+		if len(letters) != 1 {
+			t.Fatalf("the dead letters are %+v", letters)
+		}
+		wantText(t, "the dead letter's error", letters[0].Error, "crashed", "status 0")
+	})
+}
+
 const stuckConfig = `
 transports: {async: {timeout: 200ms, retry_strategy: {max_retries: 0}}}
 routing: {job: async}

@@ -46,6 +46,7 @@ const (
 	Panic          Crash = "panic"
 	PanicElsewhere Crash = "panic elsewhere"
 	Exit           Crash = "exit" // with status 3
+	Quit           Crash = "quit" // with status 0
 	Allocate       Crash = "allocate"
 )
 
@@ -162,6 +163,8 @@ func crash(how Crash) {
 	case PanicElsewhere:
 		go panic("panicked as told")
 		select {}
+	case Quit:
+		os.Exit(0)
 	case Exit:
 		os.Exit(3)
 	case Allocate: // until held is full, which spares the machine if nobody steps in
