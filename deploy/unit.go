@@ -12,11 +12,9 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
-)
 
-// stopMargin is the time after grace in which the supervisor kills the workers
-// that are left and releases their messages.
-const stopMargin = 15 * time.Second
+	"github.com/messenger/messenger/supervisor"
+)
 
 var (
 	//go:embed worker.service.tmpl
@@ -62,7 +60,7 @@ func (u Unit) Render() (string, error) {
 	err := layout.Execute(&text, struct {
 		Unit
 		StopSeconds int64
-	}{u, int64((u.Grace + stopMargin).Round(time.Second).Seconds())})
+	}{u, int64((u.Grace + supervisor.StopMargin).Round(time.Second).Seconds())})
 	return text.String(), err
 }
 

@@ -31,7 +31,7 @@ func TestOddPathsStayOneWord(t *testing.T) {
 		`ExecStart="/opt/my app/100%%/$w" supervise --config "/etc/a \"b\"\\$$HOME%%h.yaml"`,
 		`ReadWritePaths="-/etc/my db"`,
 		`ReadWritePaths=-/srv/db`,
-		`TimeoutStopSec=615`,
+		`TimeoutStopSec=625`,
 	} {
 		if !strings.Contains(text, "\n"+want+"\n") {
 			t.Errorf("no line %s in:\n%s", want, text)

@@ -26,8 +26,12 @@ const (
 	tick         = 100 * time.Millisecond
 	hookTimeout  = time.Minute
 	hookPatience = 3 * time.Second
-	// cleanUpMargin covers the hooks and the application's own exit after the last worker's.
-	cleanUpMargin = 10 * time.Second
+	// cleanUpMargin covers the hooks and the application's own exit after the
+	// last worker's, in which its last alerts may take ten seconds.
+	cleanUpMargin = 20 * time.Second
+
+	// StopMargin is the most that a stop takes beyond the longest Grace.
+	StopMargin = KillMargin + cleanUpMargin
 )
 
 // A Supervisor runs pools. Its methods are safe for concurrent use.

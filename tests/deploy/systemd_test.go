@@ -33,7 +33,7 @@ func TestSystemdHearsOfStartReloadAndStop(t *testing.T) {
 			t.Errorf("the supervisors are %+v", fleet.Supervisors)
 		}
 		supervisor.Stop()
-		systemd.await("STOPPING=1\nEXTEND_TIMEOUT_USEC=115000000$")
+		systemd.await("STOPPING=1\nEXTEND_TIMEOUT_USEC=125000000$")
 	})
 }
 
