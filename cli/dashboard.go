@@ -31,6 +31,9 @@ func dashboardCommand(e *env) *cobra.Command {
 }
 
 func (e *env) dashboard(ctx context.Context, a *app.App, address string) error {
+	if err := e.setUp(ctx, a); err != nil { // it may add schedules
+		return err
+	}
 	settings := madeUpHTTP()
 	if a.Config.HTTP != nil {
 		settings = *a.Config.HTTP

@@ -124,7 +124,7 @@ func (v *validator) checkHTTP() {
 	switch {
 	case strings.TrimSpace(h.Token) == "":
 		v.fail("http", "needs a token; %s", tokenHint)
-	case h.Token == h.DispatchToken:
+	case strings.TrimSpace(h.Token) == strings.TrimSpace(h.DispatchToken):
 		v.fail("http.dispatch_token", "is the same as token, so it would open everything; %s", tokenHint)
 	}
 }

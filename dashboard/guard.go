@@ -38,6 +38,8 @@ func newGuard(o Options) (*guard, error) {
 		return nil, errors.New("with OwnLogin the dashboard checks no token; give one or the other")
 	case !g.open && g.token == nil:
 		return nil, errors.New("the dashboard needs a Token, or OwnLogin if the application guards it")
+	case !g.open && hmac.Equal(g.token, g.dispatch):
+		return nil, errors.New("the dispatch token is the same as the token, so it would open everything; give each its own")
 	}
 	return g, nil
 }

@@ -36,7 +36,7 @@ func TestEveryRouteButHealthAndSigningInNeedsItsToken(t *testing.T) {
 
 func TestADashboardMustBeGuardedInExactlyOneWay(t *testing.T) {
 	s := sqliteSite(t)
-	for _, options := range []Options{{}, {Token: " "}, {DispatchToken: "x"}, {Token: "x", OwnLogin: true}} {
+	for _, options := range []Options{{}, {Token: " "}, {DispatchToken: "x"}, {Token: "x", OwnLogin: true}, {Token: "x", DispatchToken: "x\n"}} {
 		if _, err := New(s.app, options); err == nil {
 			t.Errorf("%+v was accepted", options)
 		}

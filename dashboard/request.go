@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -126,7 +127,11 @@ func readBody(r *http.Request) ([]byte, error) {
 
 // readJSON takes an empty body for {}.
 func readJSON[T any](r *http.Request) (value T, err error) {
-	decoder := json.NewDecoder(ops.AsText(r.Body))
+	body, err := readBody(r)
+	if err != nil {
+		return value, err
+	}
+	decoder := json.NewDecoder(ops.AsText(bytes.NewReader(body)))
 	decoder.DisallowUnknownFields()
 	err = decoder.Decode(&value)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
