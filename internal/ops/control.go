@@ -51,7 +51,7 @@ func (o *Ops) Cancel(ctx context.Context, ids []int64) (Cancelled, error) {
 	if err != nil {
 		return Cancelled{}, err
 	}
-	if i := slices.IndexFunc(found, o.isDead); i >= 0 && found[i].State != sqlqueue.Running {
+	if i := slices.IndexFunc(found, func(m sqlqueue.Summary) bool { return o.isDead(m) && m.State != sqlqueue.Running }); i >= 0 {
 		return Cancelled{}, refuse("message %d is a dead letter, so nothing was cancelled; use `worker failed remove %[1]d`", found[i].ID)
 	}
 	removed, interrupted, err := o.store.Cancel(ctx, slices.DeleteFunc(found, func(m sqlqueue.Summary) bool { return m.State.Kept() }))
