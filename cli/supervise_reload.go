@@ -9,10 +9,11 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/messenger/messenger/internal/proc"
 )
 
 // On a reload the supervisor runs the binary that is now installed with this
@@ -46,7 +47,7 @@ func askForSnapshot(ctx context.Context, binary, configPath string, pools []stri
 
 	var complaint bytes.Buffer
 	cmd := exec.CommandContext(ctx, binary, append([]string{"supervise", "--" + snapshotFlag, "--config", configPath}, pools...)...)
-	cmd.Env = slices.DeleteFunc(os.Environ(), isForSystemd)
+	cmd.Env = proc.WithoutSystemd(os.Environ())
 	cmd.ExtraFiles, cmd.Stderr, cmd.WaitDelay = []*os.File{theirs}, &complaint, time.Second
 	if err := errors.Join(cmd.Start(), theirs.Close()); err != nil {
 		return nil, fmt.Errorf("cannot run the new binary: %w", err)
@@ -57,8 +58,4 @@ func askForSnapshot(ctx context.Context, binary, configPath string, pools []stri
 		return nil, fmt.Errorf("%.2000s", cmp.Or(said, "the new binary ended with "+err.Error()))
 	}
 	return snapshot, readErr
-}
-
-func isForSystemd(variable string) bool {
-	return strings.HasPrefix(variable, "NOTIFY_SOCKET=") || strings.HasPrefix(variable, "WATCHDOG_")
 }

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/messenger/messenger/internal/proc"
 )
 
 const (
@@ -26,7 +28,7 @@ const (
 // A process is a started command, in a process group of its own.
 type process struct {
 	name           string
-	tree           *tree
+	tree           *proc.Tree
 	stdout, stderr *output
 
 	exited chan struct{}
@@ -47,7 +49,8 @@ func (c Command) start(l launch) (*process, error) {
 		return nil, err
 	}
 	p := &process{name: c.name(), exited: make(chan struct{})}
-	cmd := &exec.Cmd{Path: path, Args: c.Args, Dir: c.Dir, Stdin: l.stdin, ExtraFiles: l.extra, SysProcAttr: processAttributes()}
+	cmd := &exec.Cmd{Path: path, Args: c.Args, Dir: c.Dir, Stdin: l.stdin, ExtraFiles: l.extra, SysProcAttr: &syscall.SysProcAttr{Setpgid: true}}
+	proc.KillWithParent(cmd.SysProcAttr)
 	mark := "MESSENGER_PROCESS=" + rand.Text()
 	cmd.Env = slices.Concat(cmd.Environ(), c.Env, l.env, []string{mark})
 
@@ -79,7 +82,7 @@ func (p *process) run(cmd *exec.Cmd, mark string, started chan<- error) {
 		started <- err
 		return
 	}
-	p.tree = newTree(cmd.Process.Pid, mark)
+	p.tree = proc.NewTree(cmd.Process.Pid, mark)
 	started <- nil
 	_ = cmd.Wait() // the state says all that the error does
 	p.state = cmd.ProcessState
@@ -98,7 +101,7 @@ func (p *process) exitsWithin(d time.Duration) bool {
 // end ends the process and all that it started. Only one goroutine may call it.
 func (p *process) end() {
 	deadline := time.Now().Add(termGrace)
-	p.tree.signal(syscall.SIGTERM)
+	p.tree.Signal(syscall.SIGTERM)
 	p.exitsWithin(time.Until(deadline))
 	p.signalUntilGone(0, deadline) // signal 0 only looks
 	p.signalUntilGone(syscall.SIGKILL, time.Now().Add(killPatience))
@@ -107,7 +110,7 @@ func (p *process) end() {
 
 // signalUntilGone repeats the signal, as a process may fork while it is being sent.
 func (p *process) signalUntilGone(signal syscall.Signal, deadline time.Time) {
-	for p.tree.signal(signal) && time.Now().Before(deadline) {
+	for p.tree.Signal(signal) && time.Now().Before(deadline) {
 		time.Sleep(treePoll)
 	}
 }

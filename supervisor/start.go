@@ -6,8 +6,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -55,15 +53,11 @@ func stagger(limit time.Duration, n int) time.Duration {
 func command(spec Pool) *exec.Cmd {
 	cmd := exec.Command(spec.Command[0], spec.Command[1:]...) //nolint:gosec,noctx // the operator's command, which the loop ends
 	cmd.Dir = spec.Dir
-	cmd.Env = append(slices.DeleteFunc(cmd.Environ(), meantForUs), spec.Env...)
+	cmd.Env = append(proc.WithoutSystemd(cmd.Environ()), spec.Env...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	// Its own session hides it from Ctrl-C, and marks all that it starts as its own.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return cmd
-}
-
-func meantForUs(variable string) bool {
-	return strings.HasPrefix(variable, "NOTIFY_SOCKET=") || strings.HasPrefix(variable, "WATCHDOG_")
 }
 
 func (s *Supervisor) launchForeign(w *worker, cmd *exec.Cmd) error {

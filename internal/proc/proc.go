@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 )
 
 // Executable returns the absolute path that this program was started by.
@@ -20,4 +22,11 @@ func Executable() (string, error) {
 		return "", fmt.Errorf("find this program (start it by its full path): %w", err)
 	}
 	return filepath.Abs(path)
+}
+
+// WithoutSystemd removes the variables with which a child could speak for the service.
+func WithoutSystemd(env []string) []string {
+	return slices.DeleteFunc(env, func(variable string) bool {
+		return strings.HasPrefix(variable, "NOTIFY_SOCKET=") || strings.HasPrefix(variable, "WATCHDOG_")
+	})
 }

@@ -1,4 +1,4 @@
-package handlers
+package proc
 
 import (
 	"slices"
@@ -7,25 +7,21 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// processAttributes makes the process die with this one, even by SIGKILL.
-func processAttributes() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-}
-
-// A tree is a process and all that it started. A descendant that left the
+// A Tree is a process and all that it started. A descendant that left the
 // process group is known by its parent or, once orphaned, by a mark in its environment.
-type tree struct {
+type Tree struct {
 	root    int
 	mark    string
 	born    uint64         // when the root started; no member is older
 	members map[int]uint64 // start times by pid, which tell a member from a later owner of its pid
 }
 
-// newTree must be called before the root is reaped.
-func newTree(root int, mark string) *tree {
-	t := &tree{root: root, mark: mark, members: map[int]uint64{}}
-	if proc, err := procfs.NewProc(root); err == nil {
-		if stat, err := proc.Stat(); err == nil {
+// NewTree must be called before the root is reaped. The mark is a NAME=VALUE
+// that only the root was started with.
+func NewTree(root int, mark string) *Tree {
+	t := &Tree{root: root, mark: mark, members: map[int]uint64{}}
+	if process, err := procfs.NewProc(root); err == nil {
+		if stat, err := process.Stat(); err == nil {
 			t.born = stat.Starttime
 			t.members[root] = stat.Starttime
 		}
@@ -33,8 +29,8 @@ func newTree(root int, mark string) *tree {
 	return t
 }
 
-// signal sends a signal to each live member, and reports whether there was one.
-func (t *tree) signal(signal syscall.Signal) bool {
+// Signal sends a signal to each live member, and reports whether there was one.
+func (t *Tree) Signal(signal syscall.Signal) bool {
 	live := t.scan() // first, while parents still link their children to the root
 	inGroup := syscall.Kill(-t.root, signal) == nil
 	for _, stat := range live {
@@ -47,13 +43,13 @@ func (t *tree) signal(signal syscall.Signal) bool {
 }
 
 // scan finds the live members, and remembers them for when their parents are gone.
-func (t *tree) scan() (live []procfs.ProcStat) {
+func (t *Tree) scan() (live []procfs.ProcStat) {
 	children := map[int][]procfs.ProcStat{}
-	procs, _ := procfs.AllProcs()
-	for _, proc := range procs {
-		switch stat, err := proc.Stat(); {
-		case err != nil, stat.Starttime < t.born, stat.State == "Z" && stat.NumThreads <= 1:
-		case t.owns(proc, stat):
+	all, _ := list(func(int) bool { return true })
+	for _, stat := range all {
+		switch {
+		case stat.Starttime < t.born:
+		case t.owns(stat):
 			live = append(live, stat)
 		default:
 			children[stat.PPID] = append(children[stat.PPID], stat)
@@ -66,10 +62,14 @@ func (t *tree) scan() (live []procfs.ProcStat) {
 	return live
 }
 
-func (t *tree) owns(proc procfs.Proc, stat procfs.ProcStat) bool {
+func (t *Tree) owns(stat procfs.ProcStat) bool {
 	if born, known := t.members[stat.PID]; known && born == stat.Starttime || stat.PGRP == t.root {
 		return true
 	}
-	env, _ := proc.Environ() // unreadable for another user's process
+	process, err := procfs.NewProc(stat.PID)
+	if err != nil {
+		return false
+	}
+	env, _ := process.Environ() // unreadable for another user's process
 	return slices.Contains(env, t.mark)
 }
