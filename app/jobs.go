@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/messenger/messenger/internal/clock"
 )
 
 // jobPause is the time before a job that has failed runs again.
@@ -46,18 +48,8 @@ func (a *App) keepRunning(ctx context.Context, job Job) {
 			return
 		}
 		a.Logger.Error("a background job failed", "error", err, "retry_in", jobPause)
-		if !pause(ctx, jobPause) {
+		if !clock.Sleep(ctx, jobPause) {
 			return
 		}
-	}
-}
-
-// pause waits for d, and reports whether ctx is still live.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/messenger/messenger/config"
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/internal/version"
 	"github.com/messenger/messenger/supervisor"
 	"github.com/messenger/messenger/transport"
@@ -130,7 +131,7 @@ func (s *Supervisor) release(ctx context.Context, exit supervisor.Exit) {
 		if freed > 0 {
 			s.home.Logger.Info("freed the messages of a worker that has ended", "pool", exit.Pool, "pid", exit.PID, "count", freed)
 		}
-		if _, hopeless := errors.AsType[*transport.SetupError](err); err == nil || hopeless || !pause(ctx, releasePause) {
+		if _, hopeless := errors.AsType[*transport.SetupError](err); err == nil || hopeless || !clock.Sleep(ctx, releasePause) {
 			return
 		}
 	}

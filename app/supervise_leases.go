@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/internal/proc"
 	"github.com/messenger/messenger/internal/version"
 	"github.com/messenger/messenger/supervisor"
@@ -93,7 +94,7 @@ func (s *Supervisor) awaitExits(ctx context.Context, pool string, leaving []supe
 		return slices.ContainsFunc(leaving, func(w supervisor.WorkerStatus) bool { return w.ID == running.ID })
 	}
 	for slices.ContainsFunc(s.workersOf(pool), isLeaving) {
-		if !pause(ctx, exitPoll) {
+		if !clock.Sleep(ctx, exitPoll) {
 			return
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/docker/go-units"
 
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/internal/proc"
 )
 
@@ -65,12 +66,7 @@ func (s *Supervisor) policeSilence(w *worker, watched time.Duration) {
 // measureMemory keeps each worker's size up to date. It stays off the loop,
 // as reading about a process can block on that process.
 func (s *Supervisor) measureMemory(ctx context.Context) {
-	for warned := false; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(measureEvery):
-		}
+	for warned := false; clock.Sleep(ctx, measureEvery); {
 		resident, err := proc.SessionResident(s.Status().pids())
 		if err != nil && !warned {
 			warned = true

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/messenger/messenger"
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/internal/ops"
 	"github.com/messenger/messenger/transport"
 	"github.com/messenger/messenger/transport/sqlqueue"
@@ -127,10 +128,7 @@ func (w *Watch) keepLooking(until, ctx context.Context) {
 		if failing = err != nil; last {
 			return
 		}
-		select {
-		case <-time.After(w.Timing.Poll):
-		case <-until.Done():
-		}
+		clock.Sleep(until, w.Timing.Poll)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/messenger/messenger"
+	"github.com/messenger/messenger/internal/clock"
 )
 
 // rushEvery is the time from one rush of customers to the next.
@@ -35,16 +36,12 @@ func (c *Cafe) Trade(ctx context.Context, bus *messenger.Bus) error {
 			return err
 		}
 	}
-	for {
-		select {
-		case <-time.After(c.nextCustomer()):
-		case <-ctx.Done():
-			return nil
-		}
+	for clock.Sleep(ctx, c.nextCustomer()) {
 		if _, err := bus.Dispatch(ctx, byChance()); err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
 // nextCustomer comes about as fast as one barista works during a rush, and slower between.

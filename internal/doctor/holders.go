@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/transport/sqlqueue"
 )
 
@@ -51,10 +52,7 @@ func (x *exam) lasting(ctx context.Context, holders []sqlqueue.Holder) ([]sqlque
 	if len(suspects) == 0 {
 		return nil, nil
 	}
-	select {
-	case <-time.After(secondLook):
-	case <-ctx.Done():
-	}
+	clock.Sleep(ctx, secondLook)
 	later, err := x.store.Holders(ctx)
 	return slices.DeleteFunc(suspects, func(h sqlqueue.Holder) bool {
 		return !slices.ContainsFunc(later, func(l sqlqueue.Holder) bool { return l.PID == h.PID && l.Name == h.Name && l.Horizon == h.Horizon })

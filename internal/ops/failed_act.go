@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/transport/sqlqueue"
 )
 
@@ -131,10 +132,7 @@ func (s *Selection) each(ctx context.Context, run Run, act func(context.Context,
 		if err != nil || len(letters) == 0 {
 			return tally, err
 		}
-		select {
-		case <-time.After(time.Until(next)):
-		case <-ctx.Done():
-		}
+		clock.Sleep(ctx, time.Until(next))
 		if err := ctx.Err(); err != nil {
 			return tally, err
 		}

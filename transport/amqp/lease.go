@@ -10,6 +10,7 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/transport"
 	"github.com/messenger/messenger/transport/internal/broker"
 )
@@ -72,7 +73,7 @@ func (l *lease) Keep(ctx context.Context, notify func(transport.Notice)) error {
 			return &transport.SetupError{Err: fmt.Errorf("transport %q has no queue to consume; name one in its queues option", name)}
 		}
 	}
-	for pause := minLook; broker.Pause(ctx, pause); {
+	for pause := minLook; clock.Sleep(ctx, pause); {
 		var arrived []string
 		arrived, pause = l.look(ctx)
 		for _, name := range arrived {

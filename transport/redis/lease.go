@@ -11,6 +11,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/transport"
 	"github.com/messenger/messenger/transport/internal/broker"
 )
@@ -83,7 +84,7 @@ func (l *lease) Keep(ctx context.Context, notify func(transport.Notice)) error {
 	listening.Go(func() { l.listen(ctx, notify) })
 	// After an outage everyone looks dead, so the others get a lease to show that they are not.
 	var failedAt time.Time
-	for live := true; live; live = broker.Pause(ctx, l.term/renewalsPerLease) {
+	for live := true; live; live = clock.Sleep(ctx, l.term/renewalsPerLease) {
 		asked := time.Now()
 		if l.eachLayout(ctx, func(at *layout) error { return l.renew(ctx, at) }) != nil || time.Since(asked) > l.term/2 {
 			failedAt = time.Now()
@@ -174,11 +175,11 @@ func (l *lease) listen(ctx context.Context, notify func(transport.Notice)) {
 	for len(streams) > 0 && ctx.Err() == nil {
 		news, err := client.XRead(ctx, fromNow).Result()
 		if err != nil && !errors.Is(err, goredis.Nil) {
-			broker.Pause(ctx, time.Second)
+			clock.Sleep(ctx, time.Second)
 			continue
 		}
 		l.announce(news, notify)
-		broker.Pause(ctx, burst)
+		clock.Sleep(ctx, burst)
 		l.announce(news, notify)
 	}
 }

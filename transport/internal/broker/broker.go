@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"context"
 	"crypto/rand"
 	"fmt"
 	"time"
@@ -102,16 +101,6 @@ func (h *Haul) Room() int {
 	}
 	size := max(h.bytes/len(h.Deliveries), 1)
 	return min(room, max(h.Bytes-h.bytes+size-1, 0)/size)
-}
-
-// Pause waits for d, and reports whether ctx is still live.
-func Pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // DeadLetter is the message that a [transport.Dead] settlement stores.
