@@ -29,7 +29,7 @@ var layers = [][]string{
 	{"transport/sqlqueue", "transport/memory", "transport/doctrine", "transport/amqp", "transport/redis", "transport/transporttest"},
 	{"transport/internal", "internal/symfony"},
 	{"transport"},
-	{"migrations", "internal/clock", "internal/proc", "internal/suggest", "internal/units", "internal/version", "internal/testenv"},
+	{"migrations", "internal/clock", "internal/human", "internal/proc", "internal/suggest", "internal/units", "internal/version", "internal/testenv"},
 }
 
 func TestImportsPointDown(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/messenger/messenger/config"
 	"github.com/messenger/messenger/internal/doctor"
+	"github.com/messenger/messenger/internal/human"
 )
 
 type doctorReport struct {
@@ -87,6 +88,6 @@ func (r doctorReport) text(t *table) {
 	if r.OK {
 		t.row("No faults found.")
 	} else {
-		t.row(counted(r.Findings.Faults(), "fault") + " found.")
+		t.row(human.Count(r.Findings.Faults(), "fault") + " found.")
 	}
 }

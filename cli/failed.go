@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/messenger/messenger/internal/human"
 	"github.com/messenger/messenger/internal/ops"
 	"github.com/messenger/messenger/internal/units"
 	"github.com/messenger/messenger/transport/sqlqueue"
@@ -99,8 +100,8 @@ func printDeadStats(t *table, stats ops.DeadStats) {
 	}
 	t.row()
 	if rest > 0 {
-		t.row(fmt.Sprintf("%s, %d of them in smaller groups; raise --max to see those.", counted(stats.Total, "dead letter"), rest))
+		t.row(fmt.Sprintf("%s, %d of them in smaller groups; raise --max to see those.", human.Count(stats.Total, "dead letter"), rest))
 	} else {
-		t.row(counted(stats.Total, "dead letter") + ".")
+		t.row(human.Count(stats.Total, "dead letter") + ".")
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/messenger/messenger/internal/human"
 	"github.com/messenger/messenger/internal/ops"
 	"github.com/messenger/messenger/internal/units"
 )
@@ -93,7 +94,7 @@ func (e *env) actOnDead(ctx context.Context, o *ops.Ops, d *deadAction, args []s
 		return err
 	}
 	asks := selection.Count > 0 && !d.force && !d.dryRun && isTerminal(e.stdin)
-	if asks && !e.confirm(ctx, fmt.Sprintf("%s %s?", d.verb, counted(selection.Count, "dead letter"))) {
+	if asks && !e.confirm(ctx, fmt.Sprintf("%s %s?", d.verb, human.Count(selection.Count, "dead letter"))) {
 		return errors.New("nothing was changed")
 	}
 
@@ -149,11 +150,11 @@ func (d *deadAction) printTally(t *table, tally *ops.Tally) {
 	if d.dryRun {
 		did, skipped = "Would "+strings.ToLower(d.verb), "Would skip"
 	}
-	t.row(fmt.Sprintf("%s %s.", did, counted(tally.Retried+tally.Removed, "dead letter")))
+	t.row(fmt.Sprintf("%s %s.", did, human.Count(tally.Retried+tally.Removed, "dead letter")))
 	if tally.Superseded > 0 {
 		t.row(fmt.Sprintf("Superseded %d, as a newer message has the same latest key.", tally.Superseded))
 	}
 	for _, s := range tally.Skipped {
-		t.row(fmt.Sprintf("%s %s (id %s): %s.", skipped, counted(s.Count, "dead letter"), s.Examples(), s.Note))
+		t.row(fmt.Sprintf("%s %s (id %s): %s.", skipped, human.Count(s.Count, "dead letter"), s.Examples(), s.Note))
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/messenger/messenger/internal/human"
 	"github.com/messenger/messenger/internal/ops"
 	"github.com/messenger/messenger/internal/units"
 	"github.com/messenger/messenger/transport/sqlqueue"
@@ -105,14 +106,14 @@ func printMessages(t *table, messages []ops.Message) {
 	}
 }
 
-func errorCell(text string) string { return cmp.Or(oneLine(text, errorWidth), "-") }
+func errorCell(text string) string { return cmp.Or(human.Line(text, errorWidth), "-") }
 
 func whenOf(m ops.Message) string {
 	switch {
 	case m.WaitsFor != 0:
 		return fmt.Sprintf("waits for %d", m.WaitsFor)
 	case !m.StartedAt.IsZero():
-		return "for " + roughly(time.Since(m.StartedAt))
+		return "for " + human.Duration(time.Since(m.StartedAt))
 	case !m.DueAt.IsZero():
 		return "due " + fromNow(m.DueAt)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/messenger/messenger/internal/human"
 	"github.com/messenger/messenger/internal/ops"
 	"github.com/messenger/messenger/transport"
 )
@@ -52,7 +53,7 @@ func detailFields(d ops.Detail) [][2]string {
 		{"Finished", inFull(d.FinishedAt)},
 		{"Failures", digits(d.Failures)},
 		{"Crashes", digits(d.Crashes)},
-		{"Error", oneLine(d.Error, 4*errorWidth)},
+		{"Error", human.Line(d.Error, 4*errorWidth)},
 		{"Handled by", strings.Join(d.Handled, ", ")},
 		{"Defect", d.Defect},
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/messenger/messenger/app"
+	"github.com/messenger/messenger/internal/human"
 	"github.com/messenger/messenger/internal/ops"
 )
 
@@ -56,7 +57,7 @@ func printStats(t *table, stats ops.Stats) {
 		}
 		oldest, workers := "-", "?"
 		if s.Count > 0 && s.Oldest > 0 {
-			oldest = roughly(s.Oldest.Duration())
+			oldest = human.Duration(s.Oldest.Duration())
 		}
 		if s.Workers != nil {
 			workers = digits(*s.Workers)

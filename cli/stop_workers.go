@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/messenger/messenger/app"
+	"github.com/messenger/messenger/internal/human"
 	"github.com/messenger/messenger/internal/ops"
 )
 
@@ -47,7 +48,7 @@ func stopWorkersCommand(e *env) *cobra.Command {
 
 func (e *env) reportStop(stop ops.Stop, pool string, database fmt.Stringer) {
 	if stop.Reached > 0 {
-		e.printf("Asked %s on %s to stop.\n", counted(stop.Reached, "worker"), counted(stop.Hosts, "host"))
+		e.printf("Asked %s on %s to stop.\n", human.Count(stop.Reached, "worker"), human.Count(stop.Hosts, "host"))
 	} else {
 		e.printf("Asked 0 workers to stop.\n")
 		if pool != "" {
@@ -56,6 +57,6 @@ func (e *env) reportStop(stop ops.Stop, pool string, database fmt.Stringer) {
 		e.notef("no worker%s is running on %s; `worker workers` lists those that are", pool, database)
 	}
 	if stop.Silent > 0 {
-		e.notef("not reached: %s, which will stop on coming back", counted(stop.Silent, "silent worker"))
+		e.notef("not reached: %s, which will stop on coming back", human.Count(stop.Silent, "silent worker"))
 	}
 }

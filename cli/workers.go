@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/messenger/messenger/internal/human"
 	"github.com/messenger/messenger/internal/ops"
 	"github.com/messenger/messenger/supervisor"
 )
@@ -47,14 +48,14 @@ func printWorkers(t *table, workers []ops.Worker) {
 			state = "busy"
 		}
 		cells := []string{
-			w.Host, digits(w.PID), cmp.Or(w.Pool, "-"), w.Version, roughly(time.Since(w.StartedAt)), mebibytes(w.Memory),
+			w.Host, digits(w.PID), cmp.Or(w.Pool, "-"), w.Version, human.Duration(time.Since(w.StartedAt)), memoryCell(w.Memory),
 			digits(w.Handled), cmp.Or(strings.Join(w.Transports, ","), "-"), cmp.Or(processTrouble(w.Process), state),
 		}
 		if w.Holding == 0 {
 			t.row(append(cells, "-")...)
 		}
 		for _, m := range w.Running[:min(len(w.Running), mostListed)] {
-			t.row(append(cells, fmt.Sprintf("%d %s for %s", m.ID, m.Type, roughly(m.For.Duration())))...)
+			t.row(append(cells, fmt.Sprintf("%d %s for %s", m.ID, m.Type, human.Duration(m.For.Duration())))...)
 			clear(cells)
 		}
 		if w.Holding > mostListed {
@@ -75,23 +76,23 @@ func printSupervisors(t *table, supervisors []ops.Supervisor) {
 		if json.Unmarshal(s.Detail, &status) == nil {
 			state = status.Line()
 		}
-		t.row(s.Host, digits(s.PID), s.Version, roughly(time.Since(s.StartedAt)), mebibytes(s.Memory), cmp.Or(processTrouble(s.Process), state))
+		t.row(s.Host, digits(s.PID), s.Version, human.Duration(time.Since(s.StartedAt)), memoryCell(s.Memory), cmp.Or(processTrouble(s.Process), state))
 	}
 }
 
 func processTrouble(p ops.Process) string {
 	switch {
 	case p.Silent:
-		return "silent for " + roughly(time.Since(p.SeenAt))
+		return "silent for " + human.Duration(time.Since(p.SeenAt))
 	case p.Stopping:
 		return "stopping"
 	}
 	return ""
 }
 
-func mebibytes(bytes int64) string {
+func memoryCell(bytes int64) string {
 	if bytes == 0 {
 		return "-"
 	}
-	return fmt.Sprintf("%.0fM", float64(bytes)/(1<<20))
+	return human.Size(bytes)
 }

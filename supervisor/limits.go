@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/docker/go-units"
-
 	"github.com/messenger/messenger/internal/clock"
+	"github.com/messenger/messenger/internal/human"
 	"github.com/messenger/messenger/internal/proc"
+	"github.com/messenger/messenger/internal/units"
 )
 
 const (
@@ -28,7 +28,7 @@ func (s *Supervisor) police(now time.Time, watched time.Duration) {
 			w.killToStop(fmt.Sprintf("killed for outlasting grace %s", w.spec.Grace))
 		}
 		if w.spec.MemoryMax > 0 && w.memory > w.spec.MemoryMax {
-			w.kill("passed memory_max " + size(w.spec.MemoryMax))
+			w.kill("passed memory_max " + units.FormatSize(w.spec.MemoryMax))
 		}
 		if w.spec.Foreign {
 			w.policeForeign(uptime)
@@ -47,9 +47,9 @@ func (w *worker) policeForeign(uptime time.Duration) {
 	case w.ready && w.spec.MemoryLimit > 0 && w.memory > w.spec.MemoryLimit:
 		if fresh {
 			w.log.Error("memory_limit is below the size of a fresh worker: raise it",
-				"memory_limit", size(w.spec.MemoryLimit), "memory", size(w.memory))
+				"memory_limit", units.FormatSize(w.spec.MemoryLimit), "memory", human.Size(w.memory))
 		}
-		w.retire("passed memory_limit " + size(w.spec.MemoryLimit))
+		w.retire("passed memory_limit " + units.FormatSize(w.spec.MemoryLimit))
 	}
 }
 
@@ -78,9 +78,4 @@ func (s *Supervisor) measureMemory(ctx context.Context) {
 			}
 		})
 	}
-}
-
-// size writes bytes as a config does.
-func size(bytes int64) string {
-	return units.CustomSize("%.4g%s", float64(bytes), 1024, []string{"B", "K", "M", "G", "T"})
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/messenger/messenger"
+	"github.com/messenger/messenger/internal/human"
 	"github.com/messenger/messenger/transport/sqlqueue"
 )
 
@@ -133,7 +134,7 @@ func shapeOf(text string) string {
 func (d *digest) alert() *Alert {
 	groups := slices.SortedFunc(maps.Values(d.groups), func(a, b *Group) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.ID, b.ID)) })
 	alert := &Alert{Event: deadLetter, Count: d.count}
-	lines, rest := []string{newDeadLetters(d.count)}, d.count
+	lines, rest := []string{human.Count(d.count, "new dead letter")}, d.count
 	for _, g := range groups[:min(len(groups), groupsShown)] {
 		alert.Groups = append(alert.Groups, *g)
 		lines = append(lines, fmt.Sprintf("%d x %s, such as message %d: %s", g.Count, g.Type, g.ID, g.Error))
@@ -144,13 +145,6 @@ func (d *digest) alert() *Alert {
 	}
 	alert.Text = strings.Join(append(lines, "See them with `worker failed show`, and once the cause is mended run `worker failed retry`."), "\n")
 	return alert
-}
-
-func newDeadLetters(n int64) string {
-	if n == 1 {
-		return "1 new dead letter"
-	}
-	return fmt.Sprintf("%d new dead letters", n)
 }
 
 // growthTold is how full a failure transport in another store was, which is all that such a store tells.
@@ -172,7 +166,7 @@ func (w *Watch) tellOfGrowth(ctx context.Context, d *Destination, t *messenger.T
 			told.Count += growth
 			told.advance(now, w.Timing)
 			alert = &Alert{Event: deadLetter, Count: growth, Transport: t.Name,
-				Text: fmt.Sprintf("%s in %s\nSee them with the tools of that transport's store.", newDeadLetters(growth), t.Name)}
+				Text: fmt.Sprintf("%s in %s\nSee them with the tools of that transport's store.", human.Count(growth, "new dead letter"), t.Name)}
 		}
 		return alert, nil
 	})

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/messenger/messenger/internal/human"
 )
 
 // lateAlert is long enough for any process that could send an alert to have tried.
@@ -12,7 +14,7 @@ const lateAlert = 2 * time.Minute
 func (x *exam) checkAlerts(ctx context.Context) error {
 	backlogs, err := x.store.AlertBacklogs(ctx)
 	for _, b := range backlogs {
-		waiting := fmt.Sprintf("alerts by %s are not going out, with %d waiting for up to %s", b.Destination, b.Count, roughly(b.Waited))
+		waiting := fmt.Sprintf("alerts by %s are not going out, with %d waiting for up to %s", b.Destination, b.Count, human.Duration(b.Waited))
 		drop := fmt.Sprintf("; if it is no longer wanted, `worker cancel %d` drops the first", b.First)
 		if b.Error != "" {
 			x.report(faultIf(b.Waited >= lateAlert), "alerts", waiting+": "+b.Error, "correct that alert, and they will be sent"+drop)

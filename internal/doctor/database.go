@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/messenger/messenger/internal/human"
 )
 
 const (
@@ -35,7 +37,7 @@ func (x *exam) checkServer(context.Context) error {
 			fmt.Sprintf("set %s = on", setting))
 	}
 	if s.WAL >= largeWAL {
-		x.report(faultIf(s.WAL >= hugeWAL), "wal_size", fmt.Sprintf("the WAL of %s has grown to %s", x.store, mebibytes(s.WAL)),
+		x.report(faultIf(s.WAL >= hugeWAL), "wal_size", fmt.Sprintf("the WAL of %s has grown to %s", x.store, human.Size(s.WAL)),
 			"end the program that keeps a transaction open on the file, such as a sqlite3 shell or a backup")
 	}
 	if !x.store.IsSQLite() && !s.Pooled { // a pooler's limits are its own, and it makes clients wait

@@ -6,14 +6,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/messenger/messenger"
 	"github.com/messenger/messenger/internal/ops"
-	"github.com/messenger/messenger/internal/units"
 	"github.com/messenger/messenger/transport"
 	"github.com/messenger/messenger/transport/sqlqueue"
 )
@@ -156,7 +153,3 @@ func faultIf(serious bool) Severity {
 	}
 	return Advice
 }
-
-func roughly(d time.Duration) string { return units.FormatDuration(d.Round(time.Second)) }
-
-func mebibytes(n int64) string { return fmt.Sprintf("%dM", n>>20) }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/messenger/messenger/internal/clock"
+	"github.com/messenger/messenger/internal/human"
 	"github.com/messenger/messenger/transport/sqlqueue"
 )
 
@@ -62,7 +63,7 @@ func (x *exam) lasting(ctx context.Context, holders []sqlqueue.Holder) ([]sqlque
 func describeHolder(h sqlqueue.Holder) Finding {
 	const effect = ", so vacuum cannot remove handled messages"
 	f := Finding{Severity: faultIf(h.Age >= harmfulAge || h.Behind >= harmfulBehind || h.WAL >= hugeWAL), Check: "old_transaction"}
-	age := fmt.Sprintf("for %s, while %d others began", roughly(h.Age), h.Behind)
+	age := fmt.Sprintf("for %s, while %d others began", human.Duration(h.Age), h.Behind)
 	if h.Age == 0 {
 		age = fmt.Sprintf("while %d others began (a member of pg_read_all_stats would see for how long)", h.Behind)
 	}
@@ -78,7 +79,7 @@ func describeHolder(h sqlqueue.Holder) Finding {
 		if h.PID == 0 {
 			state = "has no reader"
 		}
-		f.Check, f.Problem = "replication_slot", fmt.Sprintf("the replication slot %s %s, and keeps %s of WAL", h.Name, state, mebibytes(h.WAL))
+		f.Check, f.Problem = "replication_slot", fmt.Sprintf("the replication slot %s %s, and keeps %s of WAL", h.Name, state, human.Size(h.WAL))
 		if h.Behind > 0 {
 			f.Problem += fmt.Sprintf(" and the rows of %d transactions%s", h.Behind, effect)
 		}

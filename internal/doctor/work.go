@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/messenger/messenger"
+	"github.com/messenger/messenger/internal/human"
 	"github.com/messenger/messenger/internal/ops"
 	"github.com/messenger/messenger/transport/sqlqueue"
 )
@@ -86,7 +87,7 @@ func (x *exam) checkWorker(w ops.Worker) {
 	for _, m := range w.Running[:min(len(w.Running), mostAlike)] {
 		if m.For.Duration() >= veryLong {
 			x.report(Advice, "long_running",
-				fmt.Sprintf("message %d (%s) has been running for %s in worker %d on %s", m.ID, m.Type, roughly(m.For.Duration()), w.PID, w.Host),
+				fmt.Sprintf("message %d (%s) has been running for %s in worker %d on %s", m.ID, m.Type, human.Duration(m.For.Duration()), w.PID, w.Host),
 				fmt.Sprintf("if it is stuck, run `worker cancel %d`, and give its handler a shorter timeout", m.ID))
 		}
 	}
@@ -124,7 +125,7 @@ func (x *exam) checkKeys(ctx context.Context) error {
 		}
 		for _, k := range keys {
 			x.report(Advice, "blocked_key",
-				fmt.Sprintf("the key %q of %s has been blocked for %s, with %d waiting for message %d", k.Key, t.Name, roughly(k.Waited), k.Blocked, k.Head),
+				fmt.Sprintf("the key %q of %s has been blocked for %s, with %d waiting for message %d", k.Key, t.Name, human.Duration(k.Waited), k.Blocked, k.Head),
 				fmt.Sprintf("see why with `worker show %d`; `worker cancel %[1]d` removes it and lets the next go", k.Head))
 		}
 	}
