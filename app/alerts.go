@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
@@ -97,12 +96,9 @@ func (a *App) addAlerts(build HandlerBuilder) error {
 }
 
 func (a *App) addAlert(build HandlerBuilder, alert config.Alert, kind string, h config.Handler, format alerts.Format) error {
-	handler, err := build(a, h)
+	handler, err := a.buildHandler(build, h, "alerts."+kind)
 	if err != nil {
-		return config.Problem{File: a.Config.Path, Setting: "alerts." + kind, Message: err.Error()}
-	}
-	if closer, ok := handler.(io.Closer); ok {
-		a.closers = append(a.closers, closer)
+		return err
 	}
 	a.alerting.add(kind, alerts.Destination{
 		DeadLetters: slices.Contains(alert.On, config.DeadLetter), CrashLoops: slices.Contains(alert.On, config.CrashLoop),

@@ -34,15 +34,24 @@ func (a *App) addHandler(build HandlerBuilder, h config.Handler) error {
 	if err := h.Unresolved.Err(); err != nil {
 		return err
 	}
+	handler, err := a.buildHandler(build, h, "handlers."+h.Type)
+	if err != nil {
+		return err
+	}
+	messenger.HandleRaw(a.Bus, h.Type, handler.Handle, a.handlerOptions(h)...)
+	return nil
+}
+
+// buildHandler blames a failure on the setting, and has the handler closed with the app.
+func (a *App) buildHandler(build HandlerBuilder, h config.Handler, setting string) (Handler, error) {
 	handler, err := build(a, h)
 	if err != nil {
-		return config.Problem{File: a.Config.Path, Setting: "handlers." + h.Type, Message: err.Error()}
+		return nil, config.Problem{File: a.Config.Path, Setting: setting, Message: err.Error()}
 	}
 	if closer, ok := handler.(io.Closer); ok {
 		a.closers = append(a.closers, closer)
 	}
-	messenger.HandleRaw(a.Bus, h.Type, handler.Handle, a.handlerOptions(h)...)
-	return nil
+	return handler, nil
 }
 
 func (a *App) handlerOptions(h config.Handler) []messenger.HandlerOption {

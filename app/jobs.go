@@ -15,14 +15,8 @@ const jobPause = 5 * time.Second
 // the error is logged and the job is run again.
 type Job func(ctx context.Context) error
 
-// jobs lists what every consumer and supervisor runs. It is called after the
-// application's setup. No job may assume that it is the only one of its kind.
-func (a *App) jobs() []Job {
-	return a.ownJobs
-}
-
 // Background adds a job that runs beside this app's consumer or supervisor.
-// Call it before they start.
+// Call it before they start. No job may assume that it is the only one of its kind.
 func (a *App) Background(job Job) {
 	a.ownJobs = append(a.ownJobs, job)
 }
@@ -32,7 +26,7 @@ func (a *App) Background(job Job) {
 func (a *App) startJobs(ctx context.Context, more ...Job) (stop func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
-	for _, job := range append(more, a.jobs()...) {
+	for _, job := range append(more, a.ownJobs...) {
 		running.Go(func() { a.keepRunning(ctx, job) })
 	}
 	return func() {

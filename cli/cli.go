@@ -120,6 +120,12 @@ func rootCommand(e *env) *cobra.Command {
 	return root
 }
 
+func parentCommand(name, short string, children ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.ArbitraryArgs, RunE: helpOrUnknown}
+	cmd.AddCommand(children...)
+	return cmd
+}
+
 // helpOrUnknown is the RunE of a command that only holds others.
 func helpOrUnknown(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/messenger/messenger/app"
 	"github.com/messenger/messenger/config"
+	"github.com/messenger/messenger/internal/ops"
 )
 
 // env is what every command shares.
@@ -120,4 +121,11 @@ func (e *env) printf(format string, args ...any) {
 // notef tells the user something beside the result, as one line on stderr.
 func (e *env) notef(format string, args ...any) {
 	_, _ = fmt.Fprintf(e.stderr, "worker: %s\n", printable(fmt.Sprintf(format, args...)))
+}
+
+// withOps is withApp for an operator's command, which creates no database and no tables.
+func (e *env) withOps(run func(ctx context.Context, o *ops.Ops, args []string) error) func(*cobra.Command, []string) error {
+	return e.withApp(inspect, func(ctx context.Context, a *app.App, args []string) error {
+		return run(ctx, ops.New(a.Bus, a.Store), args)
+	})
 }

@@ -16,14 +16,7 @@ import (
 )
 
 func failedCommand(e *env) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "failed",
-		Short: "Show, retry or remove dead letters",
-		Args:  cobra.ArbitraryArgs,
-		RunE:  helpOrUnknown,
-	}
-	cmd.AddCommand(failedShowCommand(e), failedRetryCommand(e), failedRemoveCommand(e))
-	return cmd
+	return parentCommand("failed", "Show, retry or remove dead letters", failedShowCommand(e), failedRetryCommand(e), failedRemoveCommand(e))
 }
 
 func addDeadFilterFlags(flags *pflag.FlagSet, filter *sqlqueue.Filter, transport *string) {

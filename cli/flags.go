@@ -76,3 +76,13 @@ func argCount(least, most int) cobra.PositionalArgs {
 		return nil
 	}
 }
+
+// textFlag refuses an empty value: an unset shell variable must not widen a command to everything.
+func textFlag(target *string) pflag.Value {
+	return parsedFlag(target, func(text string) (string, error) {
+		if text == "" {
+			return "", errors.New("it is empty; give it a value, or leave it out")
+		}
+		return text, nil
+	})
+}

@@ -13,14 +13,7 @@ import (
 )
 
 func scheduleCommand(e *env) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "schedule",
-		Short: "List the schedules, or run one now",
-		Args:  cobra.ArbitraryArgs,
-		RunE:  helpOrUnknown,
-	}
-	cmd.AddCommand(scheduleListCommand(e), scheduleRunCommand(e))
-	return cmd
+	return parentCommand("schedule", "List the schedules, or run one now", scheduleListCommand(e), scheduleRunCommand(e))
 }
 
 func scheduleListCommand(e *env) *cobra.Command {

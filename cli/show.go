@@ -56,16 +56,6 @@ func showCommand(e *env) *cobra.Command {
 	return cmd
 }
 
-// textFlag refuses an empty value: an unset shell variable must not widen a command to everything.
-func textFlag(target *string) pflag.Value {
-	return parsedFlag(target, func(text string) (string, error) {
-		if text == "" {
-			return "", errors.New("it is empty; give it a value, or leave it out")
-		}
-		return text, nil
-	})
-}
-
 func addFilterFlags(flags *pflag.FlagSet, filter *sqlqueue.Filter) {
 	flags.Var(textFlag(&filter.Type), "type", "only messages of this `TYPE`")
 	flags.Var(textFlag(&filter.Key), "key", "only messages with this `KEY`")

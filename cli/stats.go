@@ -7,17 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/messenger/messenger/app"
 	"github.com/messenger/messenger/internal/human"
 	"github.com/messenger/messenger/internal/ops"
 )
-
-// withOps is withApp for an operator's command, which creates no database and no tables.
-func (e *env) withOps(run func(ctx context.Context, o *ops.Ops, args []string) error) func(*cobra.Command, []string) error {
-	return e.withApp(inspect, func(ctx context.Context, a *app.App, args []string) error {
-		return run(ctx, ops.New(a.Bus, a.Store), args)
-	})
-}
 
 func statsCommand(e *env) *cobra.Command {
 	cmd := &cobra.Command{

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/messenger/messenger/internal/human"
 	"github.com/messenger/messenger/internal/ops"
-	"github.com/messenger/messenger/supervisor"
 )
 
 func workersCommand(e *env) *cobra.Command {
@@ -71,12 +69,7 @@ func printSupervisors(t *table, supervisors []ops.Supervisor) {
 	t.row()
 	t.row("SUPERVISOR", "PID", "VERSION", "UP", "MEMORY", "STATE")
 	for _, s := range supervisors {
-		state := "starting"
-		var status supervisor.Status
-		if json.Unmarshal(s.Detail, &status) == nil {
-			state = status.Line()
-		}
-		t.row(s.Host, digits(s.PID), s.Version, human.Duration(time.Since(s.StartedAt)), memoryCell(s.Memory), cmp.Or(processTrouble(s.Process), state))
+		t.row(s.Host, digits(s.PID), s.Version, human.Duration(time.Since(s.StartedAt)), memoryCell(s.Memory), cmp.Or(processTrouble(s.Process), s.Status().Line(), "starting"))
 	}
 }
 

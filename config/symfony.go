@@ -150,8 +150,8 @@ func (i importer) addRoutes() {
 	}
 }
 
-// IsImported reports whether the Symfony project has a transport of this name.
-func (c *Config) IsImported(name string) bool {
+// isImported reports whether the Symfony project has a transport of this name.
+func (c *Config) isImported(name string) bool {
 	return c.Imported != nil && slices.Contains(c.Imported.Transports, name)
 }
 

@@ -62,7 +62,7 @@ func describe(t Transport) string {
 	return fmt.Sprint(t.DSN, " ", t.Options, " ", t.Serializer, " ", t.FailureTransport, " ", *r.MaxRetries, " ", *r.Delay, " ", *r.MaxDelay)
 }
 
-func TestSymfonyProjectIsImported(t *testing.T) {
+func TestSymfonyProjectisImported(t *testing.T) {
 	c := must(Load(shop(t, `
 transports:
   images: {options: {timezone: Asia/Tokyo}, retry_strategy: {max_delay: 1m}}

@@ -65,7 +65,7 @@ func (v *validator) checkFailure(section string, t Transport) {
 		usedByAnother := slices.ContainsFunc(v.config.Transports, func(other Transport) bool {
 			return other.Name != t.Name && other.FailureTransport == t.Name
 		})
-		if !usedByAnother && t.Name != v.config.FailureTransport && !v.config.IsImported(t.Name) {
+		if !usedByAnother && t.Name != v.config.FailureTransport && !v.config.isImported(t.Name) {
 			v.fail(at, "a transport cannot hold its own dead letters; name another")
 		}
 		return

@@ -20,6 +20,27 @@ const (
 	keptExits   = 50
 )
 
+// An Exit is the end of one worker.
+type Exit struct {
+	Pool string `json:"pool"`
+	// ID is the worker's Link.ID.
+	ID int64 `json:"id,string"`
+	// PID is zero, for CrashLoop and Status, if the command could not be started.
+	PID    int           `json:"pid"`
+	At     time.Time     `json:"at"`
+	Uptime time.Duration `json:"uptime_ns"`
+	// Planned is true for exit status 0, and for death by our own SIGTERM.
+	Planned bool `json:"planned"`
+	// Stopped is true if we killed the worker because we were stopping.
+	Stopped bool `json:"stopped"`
+	// Cause is such as "exit status 3", "killed by SIGKILL" or "passed memory_max 512M".
+	Cause string `json:"cause"`
+	// Reason is what the worker gave to Link.Exiting, or else why it was retired.
+	Reason string `json:"reason,omitempty"`
+	// Note is what the worker last gave to Link.Note.
+	Note string `json:"-"`
+}
+
 func (s *Supervisor) exited(w *worker, state *os.ProcessState) {
 	p := w.pool
 	p.workers = slices.DeleteFunc(p.workers, func(other *worker) bool { return other == w })

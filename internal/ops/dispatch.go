@@ -33,8 +33,8 @@ type DispatchRequest struct {
 
 var dispatchFields = []string{"type", "body", "delay", "at", "ttl", "transport", "key", "key_mode", "headers"}
 
-// DecodeDispatchRequest reads the decoder's next value. It returns [io.EOF] if there is none.
-func DecodeDispatchRequest(decoder *json.Decoder) (DispatchRequest, error) {
+// decodeDispatchRequest reads the decoder's next value. It returns [io.EOF] if there is none.
+func decodeDispatchRequest(decoder *json.Decoder) (DispatchRequest, error) {
 	var r DispatchRequest
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&r); err != nil {

@@ -66,7 +66,7 @@ func (r *requestReader) readAll(visit func(*DispatchRequest) error) error {
 		_, _ = r.decoder.Token() // the bracket that we have seen
 	}
 	for r.more() {
-		request, err := DecodeDispatchRequest(r.decoder)
+		request, err := decodeDispatchRequest(r.decoder)
 		if errors.Is(err, io.EOF) { // after a comma
 			break
 		}
