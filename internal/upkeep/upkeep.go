@@ -18,6 +18,13 @@ const (
 	firstPassPatience = 2 * time.Second
 	// retryPause is the longest wait after a failure.
 	retryPause = time.Second
+	// backlogPause follows a step that may have left work for its next call.
+	backlogPause = 500 * time.Millisecond
+	// choreShare bounds the time spent on a slow chore to one part in this many, with
+	// pauses of up to longestPause. Under an old snapshot, PostgreSQL's scans
+	// pass every row that has been deleted since, and so get ever slower.
+	choreShare   = 20
+	longestPause = time.Minute
 )
 
 // A Chore is one kind of upkeep. It must be safe to run in many processes at once.
@@ -26,7 +33,8 @@ type Chore struct {
 	Every time.Duration
 	// AtStart puts it in the first pass, for workers too short-lived to get round to it.
 	AtStart bool
-	// Do may return a positive time, to run again sooner than Every.
+	// Do may return a positive time, to run again sooner than Every. If it does
+	// not, and keeps being slow, it runs less often than that.
 	Do func(context.Context) (again time.Duration, err error)
 }
 
@@ -46,20 +54,24 @@ func Chores(store *sqlqueue.Store, schedules []*Schedule, log *slog.Logger) []Ch
 	return chores
 }
 
-func step[Count any](do func(context.Context) (Count, error)) func(context.Context) (time.Duration, error) {
-	return func(ctx context.Context) (time.Duration, error) {
-		_, err := do(ctx)
-		return 0, err
+// step makes a chore's Do of a function that counts the rows it has dealt with.
+func step[Count int | int64](do func(context.Context) (Count, error)) func(context.Context) (time.Duration, error) {
+	return func(ctx context.Context) (again time.Duration, err error) {
+		count, err := do(ctx)
+		if count >= sqlqueue.BatchSize {
+			again = backlogPause
+		}
+		return again, err
 	}
 }
 
-func expiring(store *sqlqueue.Store, log *slog.Logger) func(context.Context) (sqlqueue.Expired, error) {
-	return func(ctx context.Context) (sqlqueue.Expired, error) {
+func expiring(store *sqlqueue.Store, log *slog.Logger) func(context.Context) (int64, error) {
+	return func(ctx context.Context) (int64, error) {
 		expired, err := store.Expire(ctx)
 		if expired != (sqlqueue.Expired{}) {
 			log.Info("messages expired", "moved", expired.Moved, "dead", expired.Dead)
 		}
-		return expired, err
+		return expired.Moved + expired.Dead, err
 	}
 }
 
@@ -72,6 +84,7 @@ type Loop struct {
 type running struct {
 	Chore
 	due     time.Time
+	took    time.Duration // the last time
 	failing bool
 }
 
@@ -120,7 +133,9 @@ func (l *Loop) Run(ctx context.Context) error {
 
 // do logs only the first of a run of failures.
 func (l *Loop) do(ctx context.Context, chore *running) {
+	began := time.Now()
 	again, err := chore.Do(ctx)
+	took := time.Since(began)
 	switch {
 	case ctx.Err() != nil:
 		return
@@ -130,8 +145,14 @@ func (l *Loop) do(ctx context.Context, chore *running) {
 			l.log.Warn("cannot "+chore.Name+"; trying again", "error", err)
 		}
 	}
-	if again <= 0 || again > chore.Every {
-		again = chore.Every
+	chore.due = time.Now().Add(chore.pause(again, took))
+	chore.took, chore.failing = took, err != nil
+}
+
+// pause goes by the quicker of the last two runs, since one may be only a hiccup.
+func (r *running) pause(asked, took time.Duration) time.Duration {
+	if asked > 0 {
+		return min(asked, r.Every)
 	}
-	chore.due, chore.failing = time.Now().Add(again), err != nil
+	return max(r.Every, min(min(took, r.took)*choreShare, longestPause))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/messenger/messenger"
 	"github.com/messenger/messenger/internal/testenv"
+	"github.com/messenger/messenger/internal/timing"
 	"github.com/messenger/messenger/transport"
 	"github.com/messenger/messenger/transport/memory"
 	"github.com/messenger/messenger/transport/sqlqueue"
@@ -42,9 +43,9 @@ func host(t *testing.T, dsn, cron string, other transport.Store) *Schedule {
 		Routes:     []messenger.Route{{Type: "report", Transports: route}},
 	})
 	must(t, err)
-	timing, err := ParseTiming(cron, 0, "")
+	ticks, err := timing.Parse(cron, 0, "")
 	must(t, err)
-	return &Schedule{Name: "report", Timing: timing, Message: messenger.Raw{Type: "report"}, Bus: bus, Store: store}
+	return &Schedule{Name: "report", Timing: ticks, Message: messenger.Raw{Type: "report"}, Bus: bus, Store: store}
 }
 
 // beganYearsAgo leaves the schedule with ticks that it has missed.
@@ -150,4 +151,25 @@ func TestAFailingChoreGoesOnAndIsLoggedOnce(t *testing.T) {
 			t.Errorf("%d runs, and the log is %q", runs, log.String())
 		}
 	})
+}
+
+func TestASlowChoreRunsLessOftenUnlessItHasABacklog(t *testing.T) {
+	for rows, want := range map[int]int{0: 4, sqlqueue.BatchSize: 40} {
+		synctest.Test(t, func(t *testing.T) {
+			runs := 0
+			loop := New(slog.New(slog.DiscardHandler), Chore{
+				Name: "sweep", Every: 500 * time.Millisecond, AtStart: true,
+				Do: step(func(context.Context) (int, error) {
+					runs++
+					time.Sleep(time.Second)
+					return rows, nil
+				}),
+			})
+			ctx, cancel := context.WithTimeout(t.Context(), 59*time.Second)
+			defer cancel()
+			if must(t, loop.Run(ctx)); runs != want {
+				t.Errorf("finding %d rows each time, it ran %d times; want %d", rows, runs, want)
+			}
+		})
+	}
 }
