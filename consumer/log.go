@@ -106,9 +106,14 @@ func identify(transportName string, d *transport.Delivery) []slog.Attr {
 	return attrs
 }
 
-func (c *consumer) reportRefused(s *source, refused []*transport.Delivery) {
+// reportRefused cannot tell a repeated settle that came too late from one whose first try was applied.
+func (c *consumer) reportRefused(s *source, refused []*transport.Delivery, repeated bool) {
+	text := "settle refused, as this worker no longer holds the message"
+	if repeated {
+		text = "settle refused when repeated: either an unanswered try was applied, or this worker lost the message"
+	}
 	for _, d := range refused {
-		c.Logger.LogAttrs(c.ctx, slog.LevelWarn, "settle refused, as this worker no longer holds the message", identify(s.lanes[d.Queue].Name, d)...)
+		c.Logger.LogAttrs(c.ctx, slog.LevelWarn, text, identify(s.lanes[d.Queue].Name, d)...)
 	}
 }
 

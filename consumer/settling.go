@@ -97,8 +97,12 @@ func (c *consumer) lingers(now time.Time, s *source) bool {
 
 func (c *consumer) settle(ctx context.Context, r settleRequest) {
 	s := r.source
-	var settled transport.Settled
+	var (
+		settled transport.Settled
+		tries   int
+	)
 	answered := c.persist(ctx, s.settleOutage, func() (err error) {
+		tries++
 		settled, err = s.lease.Settle(ctx, r.settlements)
 		return err
 	})
@@ -112,7 +116,7 @@ func (c *consumer) settle(ctx context.Context, r settleRequest) {
 			c.publish(event)
 		}
 	}
-	c.reportRefused(s, settled.Refused)
+	c.reportRefused(s, settled.Refused, tries > 1)
 	c.reportSuperseded(s, settled.Superseded)
 }
 
