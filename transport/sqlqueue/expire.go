@@ -114,7 +114,7 @@ func (s *Store) expire(ctx context.Context, messages []Summary) (expired Expired
 	if moves {
 		queues = append(queues, rules.OnExpire)
 	}
-	_, err = s.move(ctx, messages, queues, func() (steps []step) {
+	_, err = s.move(ctx, messages, queues, func(*keySet) (steps []step) {
 		expired = Expired{}
 		if moves {
 			first, _ := firstOfEachUnique(messages)

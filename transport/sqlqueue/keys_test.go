@@ -246,3 +246,20 @@ func TestBlockedBacklogIsParkedInBulk(t *testing.T) {
 		})
 	}
 }
+
+func TestACancelLeavesOutdatedMessagesForAWorkerToReport(t *testing.T) {
+	eachRig(t, sqlqueue.Options{}, func(r *rig) {
+		r.send(version("v1"), version("v2"), version("v3"))
+		last, err := r.store.Find(r.Context(), []int64{3})
+		r.must(err)
+		_, _, err = r.store.Cancel(r.Context(), last)
+		r.must(err)
+
+		h := r.frozen()
+		claimed, err := h.Claim(r.Context(), h.upTo(10))
+		r.must(err)
+		if got := bodiesOf(claimed.Deliveries); len(got) != 1 || got[0] != "v2" || len(claimed.Superseded) != 1 || claimed.Superseded[0].ID != "1" {
+			r.Errorf("claimed %q and superseded %v; want v2, and message 1", got, claimed.Superseded)
+		}
+	})
+}

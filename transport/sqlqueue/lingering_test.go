@@ -47,3 +47,22 @@ func TestALingeringHandlerKeepsItsPlaceUnderMaxConcurrency(t *testing.T) {
 		h.one("next")
 	})
 }
+
+func TestARetriedLetterWaitsForALingeringHandler(t *testing.T) {
+	eachRig(t, sqlqueue.Options{}, func(r *rig) {
+		r.send(noteWithKey("dies", "k", transport.Ordered), noteWithKey("stuck", "k", transport.Ordered))
+		h := r.frozen()
+		h.settle(ending(transport.Dead, h.one("dies"))...)
+		h.settle(lingering(h.one("stuck")))
+
+		letter, err := r.store.Find(r.Context(), []int64{1})
+		r.must(err)
+		for _, dryRun := range []bool{true, false} {
+			verdicts, err := r.store.Retry(r.Context(), letter, sqlqueue.Retry{Queue: "q", DryRun: dryRun})
+			if r.must(err); verdicts[1] != sqlqueue.BeingOvertaken {
+				r.Errorf("with DryRun %v, the letter was %s", dryRun, verdicts[1])
+			}
+		}
+		h.nothing()
+	})
+}

@@ -25,11 +25,11 @@ var waitBriefly = &statement{Postgres: `SELECT set_config('lock_timeout', '3s', 
 
 // move commits the steps that plan returns, under the keys that the messages
 // have where they are and in each of the queues. It returns the messages that
-// were superseded as a result.
+// were superseded under the latest keys that plan has added.
 //
 // Producers take no locks, so one may take a unique key after a step has found
 // it free. The transaction is then refused, and planned again.
-func (s *Store) move(ctx context.Context, messages []Summary, queues []string, plan func() []step) ([]transport.Superseded, error) {
+func (s *Store) move(ctx context.Context, messages []Summary, queues []string, plan func(*keySet) []step) ([]transport.Superseded, error) {
 	const attempts = 5
 	for attempt := 1; ; attempt++ {
 		var keys keySet
@@ -41,7 +41,7 @@ func (s *Store) move(ctx context.Context, messages []Summary, queues []string, p
 				keys.add(m.Queue, m.Key)
 			}
 		}
-		steps := plan()
+		steps := plan(&keys)
 		if len(keys.keys) > 0 {
 			steps = append([]step{waitBriefly.With(nil)}, steps...)
 		}
@@ -56,14 +56,21 @@ func (s *Store) move(ctx context.Context, messages []Summary, queues []string, p
 	}
 }
 
-// addAll adds the keys that the messages have, or will have, in a queue.
+// addAll adds the keys that the messages have, or will have, in a queue. It
+// leaves outdated rows to their admission, where a worker logs and counts them.
 func (ks *keySet) addAll(queue string, messages []Summary) {
 	for _, m := range messages {
-		switch {
-		case m.KeyMode == transport.Latest:
-			ks.addLatest(queue, m.Key, m.Type)
-		case m.Key != "":
+		if m.Key != "" {
 			ks.add(queue, m.Key)
+		}
+	}
+}
+
+// addLatestOf has the outdated rows under the messages' latest keys superseded at once.
+func (ks *keySet) addLatestOf(queue string, messages []Summary) {
+	for _, m := range messages {
+		if m.KeyMode == transport.Latest {
+			ks.addLatest(queue, m.Key, m.Type)
 		}
 	}
 }

@@ -52,7 +52,7 @@ var (
 		UPDATE messenger_messages SET turn = 1
 		WHERE id = ANY(ARRAY(
 			SELECT (SELECT id ` + laterTurn + `) FROM messenger_messages AS m WHERE ` + mayReturn + ` AND message_key IS NOT NULL))
-		  AND token IS NULL`}
+		  AND ` + letGo}
 
 	reviveDead = &statement{SQL: `
 		UPDATE messenger_messages AS m SET ` + startsAfresh + `, expires_at = after(now(), ttl)
@@ -62,7 +62,7 @@ var (
 	judgeDead = &statement{SQL: `
 		SELECT id, CASE WHEN overtaken AND NOT @out_of_order::bool THEN 'overtaken'
 		                WHEN ` + uniqueIsTaken + ` THEN 'key_taken'
-		                WHEN NOT @out_of_order::bool AND (SELECT token ` + laterTurn + `) IS NOT NULL THEN 'overtaking'
+		                WHEN NOT @out_of_order::bool AND (SELECT NOT (` + letGo + `) ` + laterTurn + `) THEN 'overtaking'
 		                ELSE @otherwise::text END
 		FROM messenger_messages AS m WHERE ` + retriable}
 
@@ -100,8 +100,9 @@ func (s *Store) retry(ctx context.Context, letters []Summary, r Retry, verdicts 
 	}
 
 	var revived []int64
-	superseded, err := s.move(ctx, letters, []string{r.Queue}, func() (steps []step) {
+	superseded, err := s.move(ctx, letters, []string{r.Queue}, func(keys *keySet) (steps []step) {
 		revived = nil
+		keys.addLatestOf(r.Queue, letters)
 		if slices.ContainsFunc(letters, func(m Summary) bool { return m.Key != "" }) {
 			steps = append(steps, takeBackTurns.With(a))
 		}
