@@ -12,6 +12,8 @@ const (
 	lookEvery = 50 * time.Millisecond
 	// lookShare bounds the time spent at each depth, to one part in this many.
 	lookShare = 50
+	// longestLookGap keeps one scan that stalled from hiding rows for fifty times as long.
+	longestLookGap = 30 * time.Second
 )
 
 // lookBehind finds the rows behind the cursors while a scan from the top is slow,
@@ -29,7 +31,7 @@ func (l *lease) lookBehind(ctx context.Context, notify func(transport.Notice)) {
 		}
 		for i, depth := range depths {
 			if time.Now().After(next[i]) {
-				next[i] = time.Now().Add(l.lookBack(ctx, depth, notify) * lookShare)
+				next[i] = time.Now().Add(min(l.lookBack(ctx, depth, notify)*lookShare, longestLookGap))
 			}
 		}
 		if !sleep(ctx, lookEvery) {

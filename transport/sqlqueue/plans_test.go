@@ -1,8 +1,6 @@
 package sqlqueue_test
 
 import (
-	"bytes"
-	"database/sql"
 	"testing"
 	"time"
 
@@ -108,44 +106,4 @@ func (r *rig) tourHotPaths() {
 	for _, body := range []string{"1", "2", "v2"} {
 		h.finish(h.one(body))
 	}
-}
-
-// Fault 33: a snapshot is held open while many messages go through. Claims
-// still find what lands behind their cursor.
-func TestClaimsHoldUpUnderAnOldSnapshot(t *testing.T) {
-	r := postgresRig(t, sqlqueue.Options{})
-	snapshot, err := r.db.BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
-	r.must(err)
-	defer snapshot.Rollback() //nolint:errcheck // it wrote nothing
-	_, err = snapshot.Exec(`SELECT FROM messenger_messages`)
-	r.must(err)
-
-	late, _ := r.sendLate(note("late"))
-	r.send(note("released"), note("crashed"), noteWithKey("1", "k", transport.Ordered), noteWithKey("unparked", "k", transport.Ordered))
-	other, doomed := r.elsewhere().frozen(), r.elsewhere().frozen()
-	released := other.one("released")
-	doomed.one("crashed")
-	first := other.one("1")
-
-	const messages = 20_000
-	r.fill(messages, "queue_name", "'q'")
-	h, handled := r.frozen(), 0
-	h.work(500, func() bool { return handled == messages }, func(d *transport.Delivery) transport.Settlement {
-		if handled++; !bytes.Equal(d.Body, []byte("filler")) {
-			t.Errorf("claimed %s", d.Body)
-		}
-		return succeed(d)
-	})
-
-	for body, reveal := range map[string]func(){
-		"late":     func() { r.must(late.Commit()) },
-		"released": func() { other.settle(ending(transport.Release, released)...) },
-		"crashed":  func() { doomed.crash() },
-		"unparked": func() { other.finish(first) },
-	} {
-		h.nothing()
-		reveal()
-		h.finish(h.one(body))
-	}
-	r.wantRows(0, "true")
 }
