@@ -7,20 +7,41 @@ import (
 	"github.com/messenger/messenger/transport/internal/sqldb"
 )
 
+const (
+	// firstHeads finds the heads of a queue's first keys by hopping from one to the
+	// next, whatever waits behind each. Past some thousands, it is quicker to read every row.
+	firstHeads = `
+		WITH RECURSIVE hop(head, name, n) AS (
+			SELECT 0::bigint, coalesce((SELECT message_key FROM messenger_messages WHERE false), '')::text, 0 -- in the column's collation
+			UNION ALL
+			SELECT m.id, m.message_key::text, n + 1 FROM hop CROSS JOIN messenger_messages AS m
+			WHERE n < ` + mostHops + ` AND m.id = ANY(ARRAY(
+				SELECT id FROM messenger_messages WHERE ` + inKeyRows + ` AND message_key > hop.name
+				ORDER BY message_key, turn, id LIMIT 1))
+		)`
+	mostHops = `5000`
+	// pastFirstHeads is true of the keys that firstHeads did not get to.
+	pastFirstHeads = `message_key > (SELECT name FROM hop WHERE n = ` + mostHops + `)`
+)
+
 // countQueue counts all but the head of a key as blocked, parked yet or not.
-var countQueue = &statement{SQL: `
-	SELECT count(*) FILTER (WHERE token IS NULL AND NOT behind AND available_at <= now()),
-	       count(*) FILTER (WHERE token IS NULL AND NOT behind AND available_at > now()),
+var countQueue = &statement{SQL: firstHeads + `
+	SELECT count(*) FILTER (WHERE token IS NULL AND available_at <= now()),
+	       count(*) FILTER (WHERE token IS NULL AND available_at > now()),
 	       count(token),
-	       count(*) FILTER (WHERE token IS NULL AND behind),
-	       coalesce(seconds(now()) - seconds(min(available_at) FILTER (WHERE token IS NULL AND NOT behind)), 0)
+	       (SELECT count(*) FROM messenger_messages WHERE ` + inKeyRows + `) - count(*) FILTER (WHERE keyed),
+	       coalesce(seconds(now()) - seconds(min(available_at) FILTER (WHERE token IS NULL)), 0)
 	FROM (
-		SELECT token, available_at, false AS behind FROM messenger_messages
-		WHERE queue_name = @queue AND NOT parked AND (message_key IS NULL OR origin IS NOT NULL)
+		SELECT token, available_at, message_key IS NOT NULL AND origin IS NULL AS keyed FROM messenger_messages
+		WHERE ` + inDueRows + ` AND (message_key IS NULL OR origin IS NOT NULL OR token IS NOT NULL)
 		UNION ALL
-		SELECT token, available_at, row_number() OVER (PARTITION BY message_key ORDER BY turn, id) > 1 FROM messenger_messages
-		WHERE queue_name = @queue AND message_key IS NOT NULL AND origin IS NULL
-	) AS m`}
+		SELECT token, available_at, true FROM hop CROSS JOIN messenger_messages WHERE id = ANY(ARRAY[hop.head]) AND token IS NULL
+		UNION ALL
+		SELECT token, available_at, true FROM (
+			SELECT token, available_at, message_key, lag(message_key) OVER (ORDER BY message_key, turn, id) AS previous
+			FROM messenger_messages WHERE ` + inKeyRows + ` AND ` + pastFirstHeads + `
+		) AS later WHERE previous IS DISTINCT FROM message_key AND token IS NULL
+	) AS unblocked`}
 
 // Depth implements [transport.Store].
 func (s *Store) Depth(ctx context.Context, queues []string) ([]transport.Depth, error) {

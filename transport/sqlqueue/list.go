@@ -39,6 +39,10 @@ const (
 	ofType  = `@type::text IN ('', type)`
 	inState = stateOfRow + ` = @state AND ` + ofType
 
+	// headInState spares most blocked rows that are not yet parked a search for their head.
+	headInState = ofType + ` AND CASE WHEN message_key IS NULL OR id IN (SELECT head FROM hop) OR ` + pastFirstHeads + `
+		THEN ` + stateOfRow + ` = @state END`
+
 	afterTime = `@after_at::text::timestamptz`
 	inDueRows = `queue_name = @queue AND NOT parked`
 	inKeyRows = `queue_name = @queue AND message_key IS NOT NULL AND origin IS NULL`
@@ -60,12 +64,12 @@ var (
 			) AS front WHERE token IS NOT NULL AND id > @after_id))
 		  AND ` + inState + ` ORDER BY id LIMIT @max`}
 
-	listWaiting = &statement{SQL: selectSummary + `
-		WHERE ` + inDueRows + ` AND (available_at, id) > (` + afterTime + `, @after_id) AND available_at <= now() AND ` + inState + `
+	listWaiting = &statement{SQL: firstHeads + selectSummary + `
+		WHERE ` + inDueRows + ` AND (available_at, id) > (` + afterTime + `, @after_id) AND available_at <= now() AND ` + headInState + `
 		ORDER BY available_at, id LIMIT @max`}
 
-	listDelayed = &statement{SQL: selectSummary + `
-		WHERE ` + inDueRows + ` AND (available_at, id) > (greatest(` + afterTime + `, now()), @after_id) AND ` + inState + `
+	listDelayed = &statement{SQL: firstHeads + selectSummary + `
+		WHERE ` + inDueRows + ` AND (available_at, id) > (greatest(` + afterTime + `, now()), @after_id) AND ` + headInState + `
 		ORDER BY available_at, id LIMIT @max`}
 
 	listBlocked = &statement{SQL: selectSummary + `
