@@ -78,4 +78,3 @@ func claiming(postgresCount, sqliteCount string) *statement {
 			RETURNING id`,
 	}
 }
-

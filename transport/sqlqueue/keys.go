@@ -17,7 +17,7 @@ import (
 //   - The head is not parked, so a claim will find it.
 //
 // Producers only insert. A worker claims a keyed row like any other, and then
-// either gives it the turn or parks it (admit.go). Whatever may change a key's
+// either gives it the turn or parks it (keys_admit.go). Whatever may change a key's
 // head runs in [Store.underKeys], which unparks the next.
 
 // keyBuckets bounds the locks that one transaction takes. A lock for each key

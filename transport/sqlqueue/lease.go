@@ -123,45 +123,6 @@ func (l *lease) worthWaking(ctx context.Context) []string {
 	})
 }
 
-var (
-	readStop    = &statement{SQL: `SELECT stop FROM messenger_workers WHERE id = @worker`}
-	readCancels = &statement{SQL: `
-		SELECT message_id, coalesce((SELECT queue_name FROM messenger_messages WHERE id = message_id AND worker = @worker), '')
-		FROM messenger_cancels`}
-)
-
-// followOrders passes on what operators ask. Errors are left to the renewals to report.
-func (l *lease) followOrders(ctx context.Context, notify func(transport.Notice), lookAgain <-chan struct{}) {
-	const leastGap = 50 * time.Millisecond
-	for sleep(ctx, leastGap) {
-		select {
-		case <-lookAgain:
-		case <-time.After(ordersEvery - leastGap):
-		case <-ctx.Done():
-			return
-		}
-		_ = l.voidUnanswered(ctx)
-
-		var stop bool
-		a := args{"worker": l.worker.ID}
-		steps := []step{readStop.With(a).Into(&stop)}
-		if l.held.Load() > 0 {
-			steps = append(steps, readCancels.With(a).Each(func(row sqldb.Row) error {
-				cancel := transport.Notice{Kind: transport.CancelRequested}
-				var id int64
-				err := row.Scan(&id, &cancel.Queue)
-				if cancel.ID = formatID(id); err == nil && cancel.Queue != "" {
-					notify(cancel)
-				}
-				return err
-			}))
-		}
-		if l.tenure.begun() && l.db.Read(ctx, steps...) == nil && stop {
-			notify(transport.Notice{Kind: transport.StopRequested})
-		}
-	}
-}
-
 var deleteWorker = &statement{SQL: `DELETE FROM messenger_workers WHERE id = @worker`}
 
 func (l *lease) leave() {
@@ -198,4 +159,23 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	case <-time.After(d):
 		return true
 	}
+}
+
+var queueIsBusy = &statement{SQL: `
+	SELECT (SELECT true FROM messenger_messages
+	        WHERE queue_name = q.name AND NOT parked AND available_at <= now()
+	          AND (token IS NOT NULL OR ` + claimable + `
+	               AND NOT EXISTS (SELECT 1 FROM messenger_queues WHERE queue_name = q.name AND paused))
+	        ORDER BY available_at LIMIT 1) IS NOT NULL
+	FROM ` + queueList}
+
+func (l *lease) Drained(ctx context.Context) (bool, error) {
+	if len(l.worker.Queues) == 0 {
+		return true, nil
+	}
+	var busy []bool
+	a := args{}
+	l.store.addQueueArgs(a, l.worker.Queues, nil)
+	err := l.store.read(ctx, queueIsBusy.With(a).Each(sqldb.Collect(&busy)))
+	return err == nil && !slices.Contains(busy, true), err
 }

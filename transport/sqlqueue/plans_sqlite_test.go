@@ -47,6 +47,7 @@ func TestSQLitePlansUseTheRightIndex(t *testing.T) {
 		"analysed, one key":   fill("50000", "'k'") + "ANALYZE",
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s := sqliteAfter(t, history)
 			for name, test := range statements {
 				for _, line := range queryPlan(t, s, test.statement) {

@@ -34,6 +34,7 @@ func TestPlansHoldAsTheTableFills(t *testing.T) {
 			ANALYZE; DELETE FROM messenger_messages`,
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			dsn, err := server.CreateDatabase()
 			if err != nil {
 				t.Fatal(err)
@@ -66,10 +67,12 @@ func TestPlansHoldAsTheTableFills(t *testing.T) {
 // wantFewPages holds each statement of work to far fewer pages than any one backlog has.
 func (r *rig) wantFewPages(when string, work func()) {
 	r.Helper()
-	r.exec(`SELECT pg_stat_statements_reset()`)
+	const thisDatabase = `(SELECT oid FROM pg_database WHERE datname = current_database())`
+	r.exec(`SELECT pg_stat_statements_reset(0, ` + thisDatabase + `, 0)`)
 	work()
 	const pages = `(shared_blks_hit + shared_blks_read) / calls`
-	const ours = ` FROM pg_stat_statements WHERE query LIKE '%messenger_%' AND query NOT LIKE '%AS front%'` // the reaper's search reads its queue by design
+	const ours = ` FROM pg_stat_statements WHERE dbid = ` + thisDatabase + `
+		AND query LIKE '%messenger_%' AND query NOT LIKE '%AS front%'` // the reaper's search reads its queue by design
 	for _, costly := range r.texts(`SELECT ` + pages + ` || ' pages: ' || query` + ours + ` AND ` + pages + ` > 60`) {
 		r.Errorf("%s, %s", when, costly)
 	}

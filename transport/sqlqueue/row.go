@@ -158,3 +158,7 @@ func decodeHistory(text string) (history transport.History) {
 	}
 	return history
 }
+
+func lastError(history transport.History) string {
+	return transport.CleanText(history.Last().Error, 1<<10)
+}

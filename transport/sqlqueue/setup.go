@@ -11,7 +11,6 @@ import (
 
 	"github.com/messenger/messenger/migrations"
 	"github.com/messenger/messenger/transport"
-	"github.com/messenger/messenger/transport/internal/sqldb"
 )
 
 // versionTable is our own, so that an application's goose table is left alone.
@@ -111,7 +110,7 @@ func (s *Store) setupError(problem string) error {
 
 func (s *Store) migrate(ctx context.Context) (applied int, err error) {
 	dialect, table := goose.DialectSQLite3, versionTable
-	if s.db.Dialect() == sqldb.Postgres {
+	if !s.IsSQLite() {
 		dialect, table = goose.DialectPostgres, s.db.Schema()+"."+versionTable
 	}
 	var all []*goose.Migration
@@ -151,7 +150,7 @@ func (s *Store) apply(ctx context.Context, tx *sql.Tx, file string) error {
 	if err != nil {
 		return err
 	}
-	if s.db.Dialect() == sqldb.Postgres {
+	if !s.IsSQLite() {
 		script = fmt.Appendf(nil, "SET LOCAL search_path TO %s;\n%s", s.db.Schema(), script)
 	}
 	_, err = tx.ExecContext(ctx, string(script))

@@ -1,8 +1,21 @@
 // Package sqlqueue keeps messages in the table messenger_messages, on PostgreSQL
 // or SQLite. One table holds many transports, told apart by queue_name.
 //
-// A message's life is in send.go, claim.go and settle.go. lease.go and reap.go
-// find dead workers, and keys.go makes messages take turns.
+// A message's life is in send.go, claim.go and settle.go. Each file's name starts
+// with its subject, so a listing groups them:
+//
+//	send      inserting, and sharing a commit
+//	claim     taking due rows, within limits and from a cursor
+//	settle    ending a claim
+//	keys      making messages take turns
+//	lease     renewing, and freeing the messages of dead workers
+//	wake      telling idle workers of new rows
+//	tx        working inside an application's transaction
+//	upkeep    expiring, repairing and pruning
+//	operate   what operators see and do
+//	fleet     what hosts share beside messages: locks, schedules, rates, idempotency keys, alerts, counters
+//
+// setup.go makes the tables. row.go, move.go and remove.go serve several subjects.
 package sqlqueue
 
 import (
@@ -162,4 +175,13 @@ func (s *Store) read(ctx context.Context, steps ...step) error {
 		return err
 	}
 	return s.db.Read(ctx, steps...)
+}
+
+// column returns one field of each item, as an array argument.
+func column[Item, Field any](items []Item, field func(*Item) Field) []Field {
+	values := make([]Field, len(items))
+	for i := range items {
+		values[i] = field(&items[i])
+	}
+	return values
 }

@@ -133,16 +133,3 @@ func insertStep(rows []row) step {
 	a["history"], a["error"] = encodeHistory(r.record.History), lastError(r.record.History)
 	return insertMoved.With(a)
 }
-
-func lastError(history transport.History) string {
-	return transport.CleanText(history.Last().Error, 1<<10)
-}
-
-// column returns one field of each item, as an array argument.
-func column[Item, Field any](items []Item, field func(*Item) Field) []Field {
-	values := make([]Field, len(items))
-	for i := range items {
-		values[i] = field(&items[i])
-	}
-	return values
-}

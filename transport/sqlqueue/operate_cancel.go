@@ -2,8 +2,6 @@ package sqlqueue
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	"github.com/messenger/messenger/transport/internal/sqldb"
 )
@@ -83,13 +81,4 @@ func (s *Store) FinishCancels(ctx context.Context) (removed int, err error) {
 		return len(ids), s.run(ctx, forgetCancels.With(a))
 	})
 	return removed, err
-}
-
-// byQueue returns the messages of each queue, in their order.
-func byQueue(messages []Summary) [][]Summary {
-	groups := map[string][]Summary{}
-	for _, m := range messages {
-		groups[m.Queue] = append(groups[m.Queue], m)
-	}
-	return slices.Collect(maps.Values(groups))
 }

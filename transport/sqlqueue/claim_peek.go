@@ -1,8 +1,6 @@
 package sqlqueue
 
 import (
-	"context"
-	"slices"
 	"time"
 
 	"github.com/messenger/messenger/transport/internal/sqldb"
@@ -78,23 +76,4 @@ func (o outlook) soonest() (soonest time.Duration) {
 		}
 	}
 	return soonest
-}
-
-var queueIsBusy = &statement{SQL: `
-	SELECT (SELECT true FROM messenger_messages
-	        WHERE queue_name = q.name AND NOT parked AND available_at <= now()
-	          AND (token IS NOT NULL OR ` + claimable + `
-	               AND NOT EXISTS (SELECT 1 FROM messenger_queues WHERE queue_name = q.name AND paused))
-	        ORDER BY available_at LIMIT 1) IS NOT NULL
-	FROM ` + queueList}
-
-func (l *lease) Drained(ctx context.Context) (bool, error) {
-	if len(l.worker.Queues) == 0 {
-		return true, nil
-	}
-	var busy []bool
-	a := args{}
-	l.store.addQueueArgs(a, l.worker.Queues, nil)
-	err := l.store.read(ctx, queueIsBusy.With(a).Each(sqldb.Collect(&busy)))
-	return err == nil && !slices.Contains(busy, true), err
 }

@@ -3,6 +3,7 @@ package sqlqueue
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -162,4 +163,13 @@ func collectContents(contents *[]*transport.Delivery) func(sqldb.Row) error {
 
 func idsOf(messages []Summary) []int64 {
 	return column(messages, func(m *Summary) int64 { return m.ID })
+}
+
+// byQueue returns the messages of each queue, in their order.
+func byQueue(messages []Summary) [][]Summary {
+	groups := map[string][]Summary{}
+	for _, m := range messages {
+		groups[m.Queue] = append(groups[m.Queue], m)
+	}
+	return slices.Collect(maps.Values(groups))
 }

@@ -1,0 +1,48 @@
+package sqlqueue
+
+import (
+	"context"
+	"time"
+
+	"github.com/messenger/messenger/transport"
+	"github.com/messenger/messenger/transport/internal/sqldb"
+)
+
+var (
+	readStop    = &statement{SQL: `SELECT stop FROM messenger_workers WHERE id = @worker`}
+	readCancels = &statement{SQL: `
+		SELECT message_id, coalesce((SELECT queue_name FROM messenger_messages WHERE id = message_id AND worker = @worker), '')
+		FROM messenger_cancels`}
+)
+
+// followOrders passes on what operators ask. Errors are left to the renewals to report.
+func (l *lease) followOrders(ctx context.Context, notify func(transport.Notice), lookAgain <-chan struct{}) {
+	const leastGap = 50 * time.Millisecond
+	for sleep(ctx, leastGap) {
+		select {
+		case <-lookAgain:
+		case <-time.After(ordersEvery - leastGap):
+		case <-ctx.Done():
+			return
+		}
+		_ = l.voidUnanswered(ctx)
+
+		var stop bool
+		a := args{"worker": l.worker.ID}
+		steps := []step{readStop.With(a).Into(&stop)}
+		if l.held.Load() > 0 {
+			steps = append(steps, readCancels.With(a).Each(func(row sqldb.Row) error {
+				cancel := transport.Notice{Kind: transport.CancelRequested}
+				var id int64
+				err := row.Scan(&id, &cancel.Queue)
+				if cancel.ID = formatID(id); err == nil && cancel.Queue != "" {
+					notify(cancel)
+				}
+				return err
+			}))
+		}
+		if l.tenure.begun() && l.db.Read(ctx, steps...) == nil && stop {
+			notify(transport.Notice{Kind: transport.StopRequested})
+		}
+	}
+}
