@@ -48,7 +48,6 @@ pools: {main: {consume: [async], processes: 2, concurrency: 8, memory_max: 128M}
 
 // Fault 6: status 0 is also how a worker leaves as planned, but from a handler it is a crash.
 func TestAMessageThatEndsItsProcessWithStatusZeroBecomesADeadLetter(t *testing.T) {
-	t.Parallel()
 	const config = `
 transports: {async: {max_crashes: 1}}
 routing: {job: async}
