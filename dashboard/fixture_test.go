@@ -133,14 +133,13 @@ func (s *site) dispatch(m messenger.Message, stamps ...messenger.Stamp) (id stri
 }
 
 // bury adds a dead letter.
-func (s *site) bury(kind, cause string) (id string) {
+func (s *site) bury(kind, cause string) {
 	s.Helper()
-	receipts, err := s.app.Store.Send(s.Context(), []transport.Message{{
+	_, err := s.app.Store.Send(s.Context(), []transport.Message{{
 		Queue: "failed", Type: kind, Body: []byte(`{}`),
 		Record: transport.Record{Origin: "high", Failures: 1, History: transport.History{{Error: cause, Stack: "main.go:1"}}},
 	}})
 	s.must(err)
-	return receipts[0].ID
 }
 
 type reply struct {

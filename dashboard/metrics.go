@@ -111,19 +111,19 @@ func (e *exposition) totals(totals []ops.TypeCounts) {
 }
 
 func (e *exposition) pools(hosts []*host) {
-	each := func(name, kind, help string, value func(*pool) float64) {
-		e.family(name, kind, help)
+	gauge := func(name, help string, value func(*pool) float64) {
+		e.family(name, "gauge", help)
 		for _, h := range hosts {
 			for _, p := range h.Pools {
 				e.sample(name, value(p), "host", h.Name, "pool", p.Name)
 			}
 		}
 	}
-	each("workers", "gauge", "Workers that have renewed their lease.", func(p *pool) float64 { return float64(p.Alive) })
-	each("worker_memory_bytes", "gauge", "Memory of those workers together.", func(p *pool) float64 { return float64(p.Memory) })
-	each("pool_crash_loop", "gauge", "Whether the pool's workers keep crashing.", func(p *pool) float64 { return oneIf(p.CrashLoop) })
-	each("pool_restarts", "gauge", "Workers replaced since the supervisor started.", func(p *pool) float64 { return float64(p.Restarts) })
-	each("pool_crashes", "gauge", "Workers crashed since the supervisor started.", func(p *pool) float64 { return float64(p.Crashes) })
+	gauge("workers", "Workers that have renewed their lease.", func(p *pool) float64 { return float64(p.Alive) })
+	gauge("worker_memory_bytes", "Memory of those workers together.", func(p *pool) float64 { return float64(p.Memory) })
+	gauge("pool_crash_loop", "Whether the pool's workers keep crashing.", func(p *pool) float64 { return oneIf(p.CrashLoop) })
+	gauge("pool_restarts", "Workers replaced since the supervisor started.", func(p *pool) float64 { return float64(p.Restarts) })
+	gauge("pool_crashes", "Workers crashed since the supervisor started.", func(p *pool) float64 { return float64(p.Crashes) })
 }
 
 func (e *exposition) family(name, kind, help string) {
