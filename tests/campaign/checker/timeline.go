@@ -96,20 +96,21 @@ func (t *timeline) killedHolding(r *run, by journal.Time) *journal.Entry {
 	return nil
 }
 
-// silenced returns a fault of one of these kinds, in a stretch that touches a run
+// silenced returns the longest fault of these kinds, in a stretch that touches a run
 // from its start to until, and that had lasted for least by then. Or it returns nil.
-func (t *timeline) silenced(r *run, until, by journal.Time, least time.Duration, kinds ...journal.Kind) *journal.Entry {
+func (t *timeline) silenced(r *run, until, by journal.Time, least time.Duration, kinds ...journal.Kind) (longest *journal.Entry) {
 	for _, s := range t.stretchesOf(r.process) {
 		if s.from > until || s.to < r.start || min(s.to, by)-s.from < least {
 			continue
 		}
 		for i, f := range s.faults {
-			if slices.Contains(kinds, f.Kind) && f.At <= by && f.Until+recovery >= r.start-t.loss {
-				return &s.faults[i]
+			near := f.At <= by && f.Until+recovery >= r.start-t.loss
+			if near && slices.Contains(kinds, f.Kind) && (longest == nil || f.Until-f.At > longest.Until-longest.At) {
+				longest = &s.faults[i]
 			}
 		}
 	}
-	return nil
+	return longest
 }
 
 // dispossessed returns the fault by which a run's process had lost its message by then, or nil.
