@@ -27,7 +27,7 @@ type PoolStatus struct {
 	// Size is the number of workers that the pool should have now.
 	Size    int            `json:"size"`
 	Workers []WorkerStatus `json:"workers"`
-	// Restarts counts the workers whose exit called for a new one, planned or not.
+	// Restarts counts the workers whose exit or draining called for a new one, planned or not.
 	Restarts  int   `json:"restarts"`
 	Crashes   int   `json:"crashes"`
 	CrashLoop bool  `json:"crash_loop"`

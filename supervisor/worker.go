@@ -47,6 +47,9 @@ func (w *worker) hear(r report) {
 	}
 	if r.Draining && !w.said.Draining {
 		w.log.Debug("worker is draining")
+		if w.placed {
+			w.pool.restarts++
+		}
 		w.placed, w.leaving = false, true
 	}
 	w.said, w.ready, w.attached, w.silence = r, r.Ready, true, 0
