@@ -70,8 +70,9 @@ func (l *lease) Keep(ctx context.Context, notify func(transport.Notice)) error {
 // renewSteadily sits out any outage. Only a fault in the set-up ends it early.
 func (l *lease) renewSteadily(ctx context.Context, renewed chan<- struct{}) error {
 	for failing := false; ; {
+		started := time.Now()
 		err := l.renew(ctx)
-		pause := l.store.renewEvery()
+		pause := l.store.renewEvery() - time.Since(started) // a slow renewal must not put off the next
 		if _, fatal := errors.AsType[*transport.SetupError](err); fatal {
 			return err
 		}
@@ -83,7 +84,7 @@ func (l *lease) renewSteadily(ctx context.Context, renewed chan<- struct{}) erro
 			l.store.log.Warn("cannot renew the lease; trying again", "error", err)
 		}
 		if failing = err != nil; failing {
-			pause = min(pause, ordersEvery)
+			pause = min(l.store.renewEvery(), ordersEvery)
 		}
 		if !sleep(ctx, pause) {
 			return nil
