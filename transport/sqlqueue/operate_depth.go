@@ -25,12 +25,15 @@ const (
 	pastFirstHeads = `message_key > (SELECT name FROM hop WHERE n = ` + mostHops + `)`
 )
 
-// countQueue counts all but the head of a key as blocked, parked yet or not.
+// countQueue counts all but the head of a key as blocked, parked yet or not. Its
+// scans of keys depend on hop, or PostgreSQL would start parallel workers for them
+// however small the queue, at some milliseconds each.
 var countQueue = &statement{SQL: firstHeads + `
 	SELECT count(*) FILTER (WHERE token IS NULL AND available_at <= now()),
 	       count(*) FILTER (WHERE token IS NULL AND available_at > now()),
 	       count(token),
-	       (SELECT count(*) FROM messenger_messages WHERE ` + inKeyRows + `) - count(*) FILTER (WHERE keyed),
+	       (SELECT (SELECT count(*) FROM messenger_messages WHERE ` + inKeyRows + ` AND message_key > hop.name) FROM hop WHERE n = 0)
+	           - count(*) FILTER (WHERE keyed),
 	       coalesce(seconds(now()) - seconds(min(available_at) FILTER (WHERE token IS NULL)), 0)
 	FROM (
 		SELECT token, available_at, message_key IS NOT NULL AND origin IS NULL AS keyed FROM messenger_messages
@@ -41,7 +44,7 @@ var countQueue = &statement{SQL: firstHeads + `
 		SELECT token, available_at, true FROM (
 			SELECT token, available_at, message_key, lag(message_key) OVER (ORDER BY message_key, turn, id) AS previous
 			FROM messenger_messages WHERE ` + inKeyRows + ` AND ` + pastFirstHeads + `
-		) AS later WHERE previous IS DISTINCT FROM message_key AND token IS NULL
+		) AS later WHERE previous IS DISTINCT FROM message_key AND token IS NULL AND EXISTS (SELECT 1 FROM hop WHERE n = ` + mostHops + `)
 	) AS unblocked`}
 
 // Depth implements [transport.Store].
