@@ -17,11 +17,12 @@ var errLeft = errors.New("the lease has been given up")
 // A claim is one call of [lease.Claim].
 type claim struct {
 	*lease
-	want    transport.Claim // what is still wanted
-	token   int64
-	tenure  context.Context
-	charged float64 // where the claim left its queue's rate limit
-	result  transport.Claimed
+	want      transport.Claim // what is still wanted
+	token     int64
+	tenure    context.Context
+	charged   float64 // where the claim left its queue's rate limit
+	onlyPolls bool    // nothing suggests that there is a message
+	result    transport.Claimed
 }
 
 // A claimedRow is a delivery with what only the store needs to know.
@@ -41,7 +42,7 @@ func (l *lease) Claim(ctx context.Context, want transport.Claim) (transport.Clai
 	if err != nil {
 		return transport.Claimed{}, err
 	}
-	c := &claim{lease: l, want: want, tenure: tenure}
+	c := &claim{lease: l, want: want, tenure: tenure, onlyPolls: l.idle.Swap(true)}
 	for queues := want.Queues; len(queues) > 0 && c.want.Count > 0 && c.want.Bytes > 0; {
 		n := l.store.claimedTogether(queues)
 		exhausted, err := c.takeFrom(ctx, queues[:n])
@@ -52,6 +53,9 @@ func (l *lease) Claim(ctx context.Context, want transport.Claim) (transport.Clai
 			break
 		}
 		queues = queues[n:]
+	}
+	if len(c.result.Deliveries) > 0 {
+		l.idle.Store(false)
 	}
 	l.held.Add(int64(len(c.result.Deliveries)))
 	return c.result, nil
@@ -84,12 +88,13 @@ func (c *claim) takeFrom(ctx context.Context, queues []string) (exhausted bool, 
 	peek := []step{c.store.peek(queues, from, &seen)}
 	defer func() { c.claimAgainIn(seen.soonest()) }()
 
-	// Where a claim needs a lock that others wait for, see first if it is worth it.
-	if c.store.IsSQLite() || c.store.limited(queues[0]) {
+	// See first if a claim is worth it, where it needs a lock that others wait
+	// for or will most likely find nothing.
+	if c.store.IsSQLite() || c.store.limited(queues[0]) || c.onlyPolls {
 		if err := c.db.Read(ctx, peek...); err != nil {
 			return false, err
 		}
-		if peek = nil; !seen.due(queues[0]) {
+		if peek = nil; !slices.ContainsFunc(queues, seen.due) {
 			c.claimAgainIn(c.cursors.end(queues, nil, true, seen, rescan))
 			return true, nil
 		}

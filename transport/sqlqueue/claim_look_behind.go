@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/transport"
 )
 
@@ -34,7 +35,7 @@ func (l *lease) lookBehind(ctx context.Context, notify func(transport.Notice)) {
 				next[i] = time.Now().Add(min(l.lookBack(ctx, depth, notify)*lookShare, longestLookGap))
 			}
 		}
-		if !sleep(ctx, lookEvery) {
+		if !clock.Sleep(ctx, lookEvery) {
 			return
 		}
 	}

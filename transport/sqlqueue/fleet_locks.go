@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/transport"
 	"github.com/messenger/messenger/transport/internal/sqldb"
 )
@@ -79,7 +80,7 @@ func (l *namedLock) await(ctx context.Context, wait time.Duration) (bool, error)
 			return taken, err
 		}
 		pause := 2*time.Millisecond + rand.N(10*time.Millisecond+min(waited/10, 200*time.Millisecond))
-		if !sleep(ctx, min(pause, wait-waited)) {
+		if !clock.Sleep(ctx, min(pause, wait-waited)) {
 			return false, context.Cause(ctx)
 		}
 	}
@@ -139,7 +140,7 @@ func (l *namedLock) hold(ctx context.Context, work func(context.Context) error) 
 
 func (l *namedLock) renewSteadily(ctx context.Context) {
 	s := l.store
-	for pause := s.renewEvery(); sleep(ctx, pause); {
+	for pause := s.renewEvery(); clock.Sleep(ctx, pause); {
 		var held int64
 		started := time.Now()
 		attempt, cancel := context.WithTimeout(ctx, s.LockMargin()) // leaves time to try another connection

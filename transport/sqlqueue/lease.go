@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/transport"
 	"github.com/messenger/messenger/transport/internal/sqldb"
 )
@@ -32,6 +33,7 @@ type lease struct {
 	unanswered atomic.Int64 // the token of a claim that failed, and may hold rows
 	held       atomic.Int64 // no fewer than the deliveries not yet settled, plus any claim under way
 	left       atomic.Bool
+	idle       atomic.Bool // since the last claim, which found nothing, no wake-up has come
 	cursors    cursors
 
 	renewing chan struct{} // held while the row is renewed
@@ -86,7 +88,7 @@ func (l *lease) renewSteadily(ctx context.Context, renewed chan<- struct{}) erro
 		if failing = err != nil; failing {
 			pause = min(l.store.renewEvery(), ordersEvery)
 		}
-		if !sleep(ctx, pause) {
+		if !clock.Sleep(ctx, pause) {
 			return nil
 		}
 	}
@@ -101,6 +103,7 @@ func (l *lease) listen(ctx context.Context, notify func(transport.Notice), lookA
 		}
 		for _, queue := range queues {
 			if slices.Contains(l.worker.Queues, queue) {
+				l.idle.Store(false)
 				notify(transport.Notice{Kind: transport.Arrived, Queue: queue})
 			}
 		}
@@ -149,16 +152,6 @@ func nudge(signal chan<- struct{}) {
 	select {
 	case signal <- struct{}{}:
 	default:
-	}
-}
-
-// sleep reports whether ctx outlasted d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/transport"
 	"github.com/messenger/messenger/transport/internal/sqldb"
 )
@@ -18,10 +19,12 @@ var (
 // followOrders passes on what operators ask. Errors are left to the renewals to report.
 func (l *lease) followOrders(ctx context.Context, notify func(transport.Notice), lookAgain <-chan struct{}) {
 	const leastGap = 50 * time.Millisecond
-	for sleep(ctx, leastGap) {
+	for {
+		last := time.Now()
 		select {
 		case <-lookAgain:
-		case <-time.After(ordersEvery - leastGap):
+			clock.Sleep(ctx, leastGap-time.Since(last))
+		case <-time.After(ordersEvery):
 		case <-ctx.Done():
 			return
 		}

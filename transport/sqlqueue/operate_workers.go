@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/transport"
 	"github.com/messenger/messenger/transport/internal/sqldb"
 )
@@ -70,7 +71,7 @@ func (s *Store) AwaitWorkers(ctx context.Context, workers []Worker) error {
 		if err != nil || !slices.ContainsFunc(present, awaited) {
 			return err
 		}
-		if !sleep(ctx, pollEvery) {
+		if !clock.Sleep(ctx, pollEvery) {
 			return ctx.Err()
 		}
 	}

@@ -32,7 +32,8 @@ func TestClaimWithALostReplyStrandsNothing(t *testing.T) {
 			r := postgresRig(t, sqlqueue.Options{Lease: time.Hour})
 			proxy := testenv.NewProxy(t, r.dsn)
 			h := r.through(proxy.DSN()).frozen("lossy")
-			h.nothing()
+			r.send(noteTo("lossy", "first")) // an idle worker would peek before it claims
+			h.finish(h.one("first"))
 			r.send(test.message)
 
 			proxy.CutBeforeReply(func(request []byte) bool { return bytes.Contains(request, []byte(test.request)) })

@@ -13,6 +13,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/messenger/messenger/internal/clock"
 )
 
 // planning pins the plans that a queue needs. Its table's statistics are always
@@ -176,8 +178,8 @@ func (p *postgres) Exclusively(ctx context.Context, work func(*sql.DB) error) er
 		if err != nil || locked {
 			return err
 		}
-		if err := sleep(ctx, 20*time.Millisecond); err != nil {
-			return err
+		if !clock.Sleep(ctx, 20*time.Millisecond) {
+			return ctx.Err()
 		}
 	}
 }
@@ -194,13 +196,4 @@ func (p *postgres) Close() error {
 		pool.Close()
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/messenger/messenger/internal/clock"
 )
 
 // quiet is how long a listener hears nothing before it checks that its
@@ -30,7 +32,7 @@ func (p *postgres) Listen(ctx context.Context, channel string, heard func(string
 			p.log.Debug("a pooler passes on no wake-ups, so this worker only polls")
 			<-ctx.Done()
 		}
-		if sleep(ctx, 500*time.Millisecond) != nil {
+		if !clock.Sleep(ctx, 500*time.Millisecond) {
 			return
 		}
 		p.log.Debug("not listening for wake-ups; polling goes on", "error", err)

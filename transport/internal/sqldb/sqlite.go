@@ -15,6 +15,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/transport"
 )
 
@@ -119,8 +120,8 @@ func (s *sqlite) begin(ctx context.Context) (*sql.Conn, error) {
 			return nil, fmt.Errorf("a transaction has held the write lock for %s: end it, or dispatch inside it", lockPatience)
 		}
 		pause := time.Millisecond + min(waited/100, 20*time.Millisecond)
-		if err := sleep(ctx, rand.N(pause)); err != nil {
-			return nil, fmt.Errorf("waiting for another writer: %w", err)
+		if !clock.Sleep(ctx, rand.N(pause)) {
+			return nil, fmt.Errorf("waiting for another writer: %w", ctx.Err())
 		}
 	}
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 	"golang.org/x/sys/unix"
+
+	"github.com/messenger/messenger/internal/clock"
 )
 
 // Notify touches the file beside the database. Watching the WAL would need no
@@ -19,7 +21,7 @@ func (s *sqlite) Notify(context.Context, string, []string) error {
 func (s *sqlite) Listen(ctx context.Context, _ string, heard func(string)) {
 	for {
 		err := s.watch(ctx, heard)
-		if sleep(ctx, time.Second) != nil {
+		if !clock.Sleep(ctx, time.Second) {
 			return
 		}
 		s.log.Debug("not listening for wake-ups; polling goes on", "error", err)

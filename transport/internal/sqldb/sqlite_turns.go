@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/messenger/messenger/internal/clock"
 )
 
 // SQLite's write lock has no queue, so transactions that follow each other
@@ -119,7 +121,8 @@ func beginDurably(ctx context.Context, conn *sql.Conn) (tx *sql.Tx, restore func
 		if tx, err = beginImmediate(conn); !Busy(err) {
 			break
 		}
-		if err = sleep(ctx, rand.N(turnPoll)); err != nil {
+		if !clock.Sleep(ctx, rand.N(turnPoll)) {
+			err = ctx.Err()
 			err = fmt.Errorf("waiting for another writer: %w", err)
 		}
 	}
