@@ -3,8 +3,10 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -121,5 +123,23 @@ func TestCheckReportsEveryUnsetNameAndWarnsOfARouteWithNoHandler(t *testing.T) {
 	got = newProject(t, `{transports: {t: {}}, routing: {"a.*": t, "b.*": t}, handlers: {a.b: {exec: [echo, secret]}}}`).run(t, "check", "")
 	if got.status != 0 || strings.Contains(got.stdout, "secret") || strings.Count(got.stderr, "\n") != 1 || !strings.Contains(got.stderr, "b.* has no handler") {
 		t.Errorf("a route with no handler: got %+v", got)
+	}
+}
+
+func TestALargeFileWithABadLastLineDispatchesNothing(t *testing.T) {
+	p := newProject(t, twoTransports)
+	const line = `{"type":"a","body":{"padding":"................................"}}` + "\n"
+	count := largeFile/len(line) + 1
+	good := strings.Repeat(line, count)
+
+	refused := p.run(t, "dispatch --file -", good+`{"type":"b"}`)
+	if want := fmt.Sprintf("nothing was dispatched: line %d", count+1); refused.status != 1 || refused.stdout != "" || !strings.Contains(refused.stderr, want) {
+		t.Errorf("status %d and %d bytes of ids, with %q; want a refusal with %q", refused.status, len(refused.stdout), refused.stderr, want)
+	}
+	if sent := p.run(t, "dispatch --file -", good); strings.Count(sent.stdout, "\n") != count {
+		t.Errorf("the good lines alone gave %q", sent.stderr)
+	}
+	if stats := p.run(t, "stats --format json", ""); !regexp.MustCompile(fmt.Sprintf(`"count": ?%d\b`, count)).MatchString(stats.stdout) {
+		t.Errorf("want %d messages, but stats gave %s", count, stats.stdout)
 	}
 }

@@ -8,18 +8,27 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
 
+	"github.com/messenger/messenger"
 	"github.com/messenger/messenger/app"
 	"github.com/messenger/messenger/internal/ops"
 )
 
-// dispatchFile checks the whole file first, so that a bad line costs no transaction.
+// largeFile is the size past which reading a file twice is worth avoiding.
+const largeFile = 1 << 20
+
+// dispatchFile checks the whole file first, so that a bad line costs no
+// transaction. A large one is read only once, if a rollback can undo it all.
 func (e *env) dispatchFile(ctx context.Context, a *app.App, path string) error {
 	source, err := e.openRereadable(path)
 	if err != nil {
 		return fmt.Errorf("cannot read the messages: %w; check --file", err)
 	}
 	defer func() { _ = source.Close() }()
+	if info, err := source.Stat(); err == nil && info.Size() > largeFile && !usesOtherStores(a) {
+		return e.sendFile(ctx, a, source)
+	}
 	count, err := ops.CheckDispatchFile(ctx, a.Bus, source)
 	switch {
 	case err != nil:
@@ -29,6 +38,10 @@ func (e *env) dispatchFile(ctx context.Context, a *app.App, path string) error {
 		return nil
 	}
 	return e.sendFile(ctx, a, source)
+}
+
+func usesOtherStores(a *app.App) bool {
+	return slices.ContainsFunc(a.Bus.Transports(), func(t *messenger.Transport) bool { return t.Store != nil && t.Store != a.Store })
 }
 
 // sendFile holds the ids back on disk until they are committed.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 
 	"golang.org/x/sync/errgroup"
@@ -30,9 +31,9 @@ func CheckDispatchFile(ctx context.Context, bus *messenger.Bus, source io.Reader
 	return count, err
 }
 
-// DispatchFile sends all the requests of a file that [CheckDispatchFile] has
-// passed, in flat memory. The database keeps all or none; a transport of another
-// store keeps what it has been sent.
+// DispatchFile sends all the requests of a file, in flat memory. The database
+// keeps all or none. A transport of another store keeps what it has been sent,
+// so where there is one, call [CheckDispatchFile] first.
 //
 // sent is given each envelope in order, before the commit that makes it true.
 func DispatchFile(ctx context.Context, bus *messenger.Bus, store *sqlqueue.Store, source io.ReaderAt, sent func(*messenger.Envelope)) error {
@@ -75,6 +76,8 @@ func eachChunk(bus *messenger.Bus, source io.ReaderAt, send func([]*messenger.En
 	})
 	if readErr == nil {
 		readErr = flush()
+	} else {
+		readErr = fmt.Errorf("nothing was dispatched: %w", readErr)
 	}
 	return cmp.Or(sending.Wait(), readErr) // a failed send is no line's fault
 }

@@ -41,7 +41,7 @@ type Chore struct {
 // Chores lists the upkeep of a store and its schedules.
 func Chores(store *sqlqueue.Store, schedules []*Schedule, log *slog.Logger) []Chore {
 	chores := []Chore{
-		{Name: "expire messages", Every: 500 * time.Millisecond, AtStart: true, Do: step(expiring(store, log))},
+		{Name: "expire messages", Every: time.Second, AtStart: true, Do: step(expiring(store, log))},
 		{Name: "finish cancelling messages", Every: 2 * time.Second, Do: step(store.FinishCancels)},
 		{Name: "repair keys", Every: 5 * time.Second, Do: step(store.RepairKeys)},
 		{Name: "prune handled messages", Every: 5 * time.Second, Do: step(store.PruneHandled)},

@@ -15,9 +15,10 @@ import (
 )
 
 const (
-	// ordersEvery is how often a worker looks for a stop or a cancel when no
-	// wake-up tells it to, and how often it retries a renewal.
-	ordersEvery = 500 * time.Millisecond
+	// ordersEvery is how often a worker looks for a stop or a cancel when no wake-up tells it to.
+	ordersEvery = time.Second
+	// renewAgainIn follows a renewal that failed.
+	renewAgainIn = 500 * time.Millisecond
 	// leaveTimeout bounds a worker's goodbye. If it fails, the lease runs out instead.
 	leaveTimeout = 3 * time.Second
 )
@@ -86,7 +87,7 @@ func (l *lease) renewSteadily(ctx context.Context, renewed chan<- struct{}) erro
 			l.store.log.Warn("cannot renew the lease; trying again", "error", err)
 		}
 		if failing = err != nil; failing {
-			pause = min(l.store.renewEvery(), ordersEvery)
+			pause = min(l.store.renewEvery(), renewAgainIn)
 		}
 		if !clock.Sleep(ctx, pause) {
 			return nil
