@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -142,4 +143,17 @@ func TestOnSQLiteATransactionHasTheLockAndIsDurable(t *testing.T) {
 	if during != full || after != normal {
 		t.Errorf("synchronous was %d within and %d after", during, after)
 	}
+}
+
+func TestOnSQLiteATransactionWaitsForAnotherWriter(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "sql-sqlite")
+	other, err := r.db.Begin()
+	r.must(err)
+	_, err = other.Exec(`CREATE TABLE holds_the_lock (id integer)`)
+	r.must(err)
+	time.AfterFunc(200*time.Millisecond, func() { _ = other.Rollback() })
+
+	r.must(sqltx.RetrySQL(t.Context(), r.db, 1, sql.TxOptions{}, func(ctx context.Context, _ *sql.Tx) error { return r.act(ctx) }))
+	r.wantActs(1)
 }

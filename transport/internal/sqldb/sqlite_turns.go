@@ -117,16 +117,17 @@ func beginDurably(ctx context.Context, conn *sql.Conn) (tx *sql.Tx, restore func
 	// SQLite's own waiting cannot be cancelled.
 	restoreTimeout, err := setPragma(conn, "busy_timeout", func(int) int { return 0 })
 	defer restoreTimeout()
-	for err == nil {
+	if err != nil {
+		return nil, restore, err
+	}
+	for {
 		if tx, err = beginImmediate(conn); !Busy(err) {
-			break
+			return tx, restore, err
 		}
 		if !clock.Sleep(ctx, rand.N(turnPoll)) {
-			err = ctx.Err()
-			err = fmt.Errorf("waiting for another writer: %w", err)
+			return nil, restore, fmt.Errorf("waiting for another writer: %w", ctx.Err())
 		}
 	}
-	return tx, restore, err
 }
 
 func setPragma(conn *sql.Conn, name string, change func(was int) int) (restore func(), err error) {
