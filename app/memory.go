@@ -13,19 +13,24 @@ const measuringShare = 100
 // A memoryGauge reads the resident size of this process and its subprocesses.
 // With subprocesses that takes milliseconds, so it reuses a recent reading.
 type memoryGauge struct {
-	mu    sync.Mutex
-	bytes int64
-	next  time.Time
+	mu               sync.Mutex
+	own, descendants int64
+	next             time.Time
 }
 
+// read measures the process itself every time, which is cheap. A stale figure
+// would let a worker run on past its limit.
 func (g *memoryGauge) read() int64 {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if own, err := proc.OwnResident(); err == nil {
+		g.own = own
+	}
 	if start := time.Now(); start.After(g.next) {
-		if bytes, err := proc.Resident(); err == nil {
-			g.bytes = bytes
+		if all, err := proc.Resident(); err == nil {
+			g.descendants = max(all-g.own, 0)
 		}
 		g.next = start.Add(min(time.Since(start)*measuringShare, time.Second))
 	}
-	return g.bytes
+	return g.own + g.descendants
 }

@@ -18,18 +18,25 @@ const endPatience = 500 * time.Millisecond
 
 // Resident returns the resident bytes of this process and its descendants.
 // With children it reads every process on the host, which takes milliseconds.
-func Resident() (int64, error) { return resident(childless()) }
-
-// OwnResident returns the resident bytes of this process alone.
-func OwnResident() (int64, error) { return resident(true) }
-
-func resident(alone bool) (int64, error) {
-	self := os.Getpid()
-	stats, err := list(func(pid int) bool { return pid == self || !alone })
+func Resident() (int64, error) {
+	if childless() {
+		return OwnResident()
+	}
+	stats, err := list(func(int) bool { return true })
 	if err != nil {
 		return 0, err
 	}
-	return residentTree(stats, self), nil
+	return residentTree(stats, os.Getpid()), nil
+}
+
+// OwnResident returns the resident bytes of this process alone.
+func OwnResident() (int64, error) {
+	self, err := procfs.Self()
+	if err != nil {
+		return 0, err
+	}
+	stat, err := self.Stat()
+	return int64(stat.ResidentMemory()), err
 }
 
 func childless() bool {
