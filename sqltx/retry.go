@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/messenger/messenger"
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/transport/sqlqueue"
 )
 
@@ -44,12 +45,10 @@ func retry(ctx context.Context, d database, attempts int, work func(context.Cont
 		if attempt >= attempts {
 			return fmt.Errorf("gave up after attempt %d: %w", attempt, err)
 		}
-		select {
-		case <-time.After(pause/2 + rand.N(pause/2)):
-			pause = min(2*pause, time.Second)
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, pause/2+rand.N(pause/2)) {
 			return fmt.Errorf("%w after: %w", context.Cause(ctx), err)
 		}
+		pause = min(2*pause, time.Second)
 	}
 }
 

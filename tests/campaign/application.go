@@ -10,13 +10,13 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/messenger/messenger"
 	"github.com/messenger/messenger/app"
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/sqltx"
 	"github.com/messenger/messenger/tests/campaign/journal"
 	"github.com/messenger/messenger/tests/internal/rig"
@@ -116,7 +116,7 @@ func (a *application) perform(ctx context.Context, t task, failures int) error {
 			t.Work /= 10 // every other writer waits meanwhile
 		}
 	}
-	if t.Work > 0 && !sleep(ctx, t.Work) {
+	if t.Work > 0 && !clock.Sleep(ctx, t.Work) {
 		return context.Cause(ctx)
 	}
 	if failures < t.Fails {
@@ -139,14 +139,4 @@ func write(ctx context.Context, statement string, number int) (err error) {
 func idOf(e *messenger.Envelope) int64 {
 	id, _ := strconv.ParseInt(e.ID(), 10, 64)
 	return id
-}
-
-// sleep reports whether ctx outlasted d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

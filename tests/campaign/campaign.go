@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/tests/campaign/checker"
 )
 
@@ -156,7 +157,7 @@ func (c *campaign) stopProducers(ctx context.Context) error {
 
 // drain leaves what will not drain for the checker to find.
 func (c *campaign) drain(ctx context.Context) error {
-	for before, since := -1, time.Now(); time.Since(since) < 10*c.lease && sleep(ctx, 10*poll); {
+	for before, since := -1, time.Now(); time.Since(since) < 10*c.lease && clock.Sleep(ctx, 10*poll); {
 		switch left, err := c.db.backlog(ctx); {
 		case err != nil: // a connection that a fault broke
 		case left == 0:
@@ -195,7 +196,7 @@ func await(ctx context.Context, what string, done func() bool) error {
 		if time.Since(began) > patience {
 			return fmt.Errorf("gave up waiting for %s", what)
 		}
-		if !sleep(ctx, poll) {
+		if !clock.Sleep(ctx, poll) {
 			return context.Cause(ctx)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/tests/campaign/journal"
 )
 
@@ -123,9 +124,9 @@ func (s *strike) note(from journal.Time, e journal.Entry) error {
 // linger lets a fault last: as often well within a lease as beyond it.
 func (s *strike) linger(ctx context.Context) {
 	if s.random.IntN(2) == 0 {
-		sleep(ctx, between(s.random, s.lease/40, s.lease/5))
+		clock.Sleep(ctx, between(s.random, s.lease/40, s.lease/5))
 	} else {
-		sleep(ctx, between(s.random, s.lease, s.lease*3/2))
+		clock.Sleep(ctx, between(s.random, s.lease, s.lease*3/2))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/sys/unix"
 
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/internal/testenv"
 	"github.com/messenger/messenger/tests/campaign/journal"
 )
@@ -37,7 +38,7 @@ func (s *strike) promoteStandby(ctx context.Context) error {
 	}
 	s.db.server = standby
 	// Once a commit has waited for the standby, that also has all from before it was synchronous.
-	sleep(ctx, 50*poll)
+	clock.Sleep(ctx, 50*poll)
 	err = s.onOwnConnection(ctx, `SELECT pg_logical_emit_message(true, 'campaign', '')`)
 
 	from := journal.Now()

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/tests/campaign/journal"
 )
 
@@ -49,7 +50,7 @@ func (s *strike) signalWorker(ctx context.Context, signal syscall.Signal) (worke
 }
 
 func (s *strike) thawLater(ctx context.Context, frozen *os.Process, from journal.Time) (err error) {
-	sleep(ctx, 5*poll) // for all its threads to stop
+	clock.Sleep(ctx, 5*poll) // for all its threads to stop
 	blocksAll := s.database == sqlite && holdsWriteLock(frozen.Pid)
 	s.linger(ctx)
 	_ = frozen.Signal(syscall.SIGCONT) // another fault may have killed it
@@ -113,7 +114,7 @@ func (s *strike) killProducer(ctx context.Context) error {
 func (s *strike) deployByStopWorkers(ctx context.Context) error {
 	return s.deploy(func(h *host) error {
 		return await(ctx, "stop-workers to get through", func() bool {
-			return h.command(ctx, appRole, "stop-workers").Run() == nil || !sleep(ctx, failurePause)
+			return h.command(ctx, appRole, "stop-workers").Run() == nil || !clock.Sleep(ctx, failurePause)
 		})
 	})
 }

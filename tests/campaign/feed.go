@@ -8,6 +8,8 @@ import (
 	"io"
 	"sync/atomic"
 	"time"
+
+	"github.com/messenger/messenger/internal/clock"
 )
 
 // maxBacklog holds the producers back, so that messages run during the faults and not after them.
@@ -50,7 +52,7 @@ func (c *campaign) serve(ctx context.Context, producer *leader, requests io.Read
 		}
 		f.accepted.Add(accepted)
 		for f.accepted.Load() >= f.allowed.Load() || f.backlog.Load() >= maxBacklog {
-			if f.over.Load() || !sleep(ctx, poll) {
+			if f.over.Load() || !clock.Sleep(ctx, poll) {
 				producer.expected.Store(true)
 				return
 			}
@@ -62,7 +64,7 @@ func (c *campaign) serve(ctx context.Context, producer *leader, requests io.Read
 // release raises the number of messages allowed, evenly over a while.
 func (f *feed) release(ctx context.Context, upTo int, over time.Duration) {
 	from, began := f.allowed.Load(), time.Now()
-	for time.Since(began) < over && sleep(ctx, poll) {
+	for time.Since(began) < over && clock.Sleep(ctx, poll) {
 		f.allowed.Store(from + (int64(upTo)-from)*int64(min(time.Since(began), over))/int64(over))
 	}
 	f.allowed.Store(int64(upTo))
@@ -79,7 +81,7 @@ func (f *feed) awaitAccepted(ctx context.Context, n int) error {
 }
 
 func (c *campaign) watchBacklog(ctx context.Context) {
-	for sleep(ctx, 500*time.Millisecond) && !c.feed.over.Load() {
+	for clock.Sleep(ctx, 500*time.Millisecond) && !c.feed.over.Load() {
 		if n, err := c.db.backlog(ctx); err == nil {
 			c.feed.backlog.Store(int64(n))
 		}

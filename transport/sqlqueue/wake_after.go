@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/transport/internal/sqldb"
 )
 
@@ -43,9 +44,7 @@ func (w *waker) after(id int64, queues []string) {
 // watch looks often while a transaction is young, and less as they all grow old.
 func (w *waker) watch() {
 	for pause := wakeGap; pause > 0; pause = w.wakeEnded() {
-		select {
-		case <-time.After(pause):
-		case <-w.stopped.Done():
+		if !clock.Sleep(w.stopped, pause) {
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			for _, tx := range w.open {
