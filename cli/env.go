@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/messenger/messenger/app"
+	"github.com/messenger/messenger/app/brokers"
 	"github.com/messenger/messenger/config"
 	"github.com/messenger/messenger/internal/ops"
 )
@@ -74,7 +75,7 @@ func (e *env) loadConfig() (*config.Config, error) {
 }
 
 func (e *env) open(ctx context.Context, c *config.Config, needs access) (*app.App, error) {
-	options := append(storeOptions(), app.WithLogger(e.log))
+	options := append(brokers.Options(), app.WithLogger(e.log))
 	if needs&create == 0 {
 		options = append(options, app.MustExist())
 	}

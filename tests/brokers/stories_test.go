@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	redigo "github.com/gomodule/redigo/redis"
 	amqp091 "github.com/rabbitmq/amqp091-go"
-	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/messenger/messenger"
 	"github.com/messenger/messenger/tests/internal/rig"
@@ -70,9 +70,11 @@ func binaryBodyIsBuriedIntact(s *site) {
 
 func (s *site) publishRaw(body []byte) {
 	if !s.onRabbitMQ() {
-		client := goredis.NewClient(&goredis.Options{Addr: strings.TrimPrefix(s.broker.DSN(), "redis://")})
-		defer client.Close()
-		s.must(client.Do(s.t.Context(), "XADD", s.name, "*", "message", body).Err())
+		conn, err := redigo.DialURL(s.broker.DSN())
+		s.must(err)
+		defer conn.Close()
+		_, err = conn.Do("XADD", s.name, "*", "message", body)
+		s.must(err)
 		return
 	}
 	conn, err := amqp091.Dial(s.broker.DSN())

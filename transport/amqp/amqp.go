@@ -12,7 +12,6 @@ package amqp
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
@@ -24,7 +23,7 @@ import (
 type Queue = broker.Queue
 
 // Stores opens one store for each server. Open all queues before using any.
-type Stores struct{ byServer map[server]*Store }
+type Stores struct{ byServer broker.Stores[server, Store] }
 
 // Open returns the store of q's server, with q added. It does not connect.
 func (all *Stores) Open(q Queue) (*Store, error) {
@@ -32,21 +31,14 @@ func (all *Stores) Open(q Queue) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if all.byServer == nil {
-		all.byServer = map[server]*Store{}
+	s := all.byServer.Of(at, func(at server) *Store {
+		return &Store{server: at, layouts: broker.Layouts[layout]{}, publisher: newPublisher(at)}
+	})
+	sources := make([]broker.Source, len(l.queues))
+	for i, queue := range l.queues {
+		sources[i] = broker.Source{Kind: "queue", Name: queue.name}
 	}
-	if all.byServer[at] == nil {
-		all.byServer[at] = &Store{server: at, layouts: broker.Layouts[layout]{}, publisher: newPublisher(at)}
-	}
-	s := all.byServer[at]
-	for _, other := range s.layouts {
-		for _, queue := range l.queues {
-			if other.reads(queue.name) {
-				return nil, fmt.Errorf("transport %q also reads the queue %q; give each its own, as in amqp://HOST/%%2f/%s", other.name, queue.name, q.Name)
-			}
-		}
-	}
-	return s, s.layouts.Add(q.Name, l)
+	return s, s.layouts.Add(q, l, "amqp://HOST/%2f/", sources...)
 }
 
 // A Store is the transports of one virtual host.
@@ -60,13 +52,7 @@ type Store struct {
 func (*Store) Abilities() transport.Ability { return 0 }
 
 // Adapt implements [transport.Shared].
-func (s *Store) Adapt(m *transport.Message, value any) error {
-	l, err := s.layouts.Of(m.Queue)
-	if err != nil {
-		return err
-	}
-	return l.format.Adapt(m, value)
-}
+func (s *Store) Adapt(m *transport.Message, value any) error { return s.layouts.Adapt(m, value) }
 
 // Send implements [transport.Sender]. After an error, some messages may be stored.
 func (s *Store) Send(ctx context.Context, messages []transport.Message) ([]transport.Receipt, error) {

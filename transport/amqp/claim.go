@@ -27,7 +27,7 @@ func (l *lease) Claim(ctx context.Context, claim transport.Claim) (transport.Cla
 	defer l.asking.Unlock()
 	h := &haul{Haul: broker.Haul{Claim: claim}}
 	if err := l.ask(ctx, func(s *session) error { return l.gather(s, h) }); err != nil {
-		l.forget(append(broker.Releases(append(h.Deliveries, h.Excess...)), h.crashed...))
+		l.held.Forget(append(broker.Releases(append(h.Deliveries, h.Excess...)), h.crashed...))
 		return transport.Claimed{}, err
 	}
 	if len(h.Deliveries) > 0 {
@@ -84,10 +84,7 @@ func (l *lease) take(s *session, f *feed, h *haul) (err error) {
 func (l *lease) receive(held *hold, h *haul, now time.Time) {
 	d := held.feed.unpack(&held.raw, now)
 	held.delivery = d
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.lastToken++
-	d.Token, l.held[l.lastToken] = l.lastToken, held
+	l.held.Add(d, held)
 	if !held.raw.Redelivered || l.cutOff[d.ID] {
 		h.Add(d)
 		return

@@ -3,8 +3,6 @@ package amqp
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -27,16 +25,14 @@ type lease struct {
 	*Store
 	queues []string
 
-	asking  sync.Mutex // a channel takes one question at a time; guards the next three
+	asking  sync.Mutex // a channel takes one question at a time; guards the next four
 	session *session
 	feeds   map[string][]*feed // by transport
 	takenAt time.Time          // of the latest message
-
-	mu        sync.Mutex
-	held      map[int64]*hold // by token
-	lastToken int64
 	// cutOff has the ids of what we held when the last connection failed, which was no crash.
 	cutOff map[string]bool
+
+	held broker.Holds[*hold]
 }
 
 // A feed is one of the broker's queues.
@@ -56,9 +52,9 @@ type hold struct {
 
 // Lease implements [transport.Store].
 func (s *Store) Lease(worker transport.Worker) transport.Lease {
-	l := &lease{Store: s, queues: worker.Queues, feeds: map[string][]*feed{}, held: map[int64]*hold{}}
+	l := &lease{Store: s, queues: worker.Queues, feeds: map[string][]*feed{}}
 	for _, name := range worker.Queues {
-		if layout := s.layouts[name]; layout != nil {
+		if layout, err := s.layouts.Of(name); err == nil {
 			for _, q := range layout.queues {
 				l.feeds[name] = append(l.feeds[name], &feed{layout: layout, queue: q.name})
 			}
@@ -130,11 +126,9 @@ func (l *lease) ask(ctx context.Context, exchange func(*session) error) (err err
 func (l *lease) dropSession() {
 	l.session.end()
 	l.session = nil
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.held) > 0 {
+	if held := l.held.All(); len(held) > 0 {
 		l.cutOff = map[string]bool{}
-		for _, h := range l.held {
+		for _, h := range held {
 			l.cutOff[h.delivery.ID] = true
 		}
 	}
@@ -159,10 +153,8 @@ func (l *lease) Drained(ctx context.Context) (drained bool, err error) {
 }
 
 func (l *lease) holding() (deliveries []*transport.Delivery) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, token := range slices.Sorted(maps.Keys(l.held)) {
-		deliveries = append(deliveries, l.held[token].delivery)
+	for _, h := range l.held.All() {
+		deliveries = append(deliveries, h.delivery)
 	}
 	return deliveries
 }

@@ -30,12 +30,12 @@ func (l *lease) Settle(ctx context.Context, settlements []transport.Settlement) 
 	if b.session != nil && b.session.conn.call(ctx, func() error { return b.acknowledge(released) }) != nil {
 		b.session.end()
 	}
-	l.forget(settlements)
+	l.held.Forget(settlements)
 	return transport.Settled{Refused: b.refused}, nil
 }
 
 func (l *lease) sort(settlements []transport.Settlement) (b batch, err error) {
-	for i, h := range l.find(settlements) {
+	for i, h := range l.held.Find(settlements) { // all of one session, but for those whose session is over
 		s := &settlements[i]
 		if h == nil { // settled before
 			continue
@@ -73,24 +73,4 @@ func (b *batch) acknowledge(released bool) error {
 		}
 	}
 	return b.session.ack(b.tags)
-}
-
-// find returns the holds of the settlements, all of one session but for those
-// whose session is over.
-func (l *lease) find(settlements []transport.Settlement) []*hold {
-	holds := make([]*hold, len(settlements))
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for i := range settlements {
-		holds[i] = l.held[settlements[i].Delivery.Token]
-	}
-	return holds
-}
-
-func (l *lease) forget(settlements []transport.Settlement) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for i := range settlements {
-		delete(l.held, settlements[i].Delivery.Token)
-	}
 }

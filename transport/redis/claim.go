@@ -2,10 +2,9 @@ package redis
 
 import (
 	"context"
-	"errors"
 	"time"
 
-	goredis "github.com/redis/go-redis/v9"
+	redigo "github.com/gomodule/redigo/redis"
 
 	"github.com/messenger/messenger/transport"
 	"github.com/messenger/messenger/transport/internal/broker"
@@ -26,7 +25,7 @@ func (l *lease) Claim(ctx context.Context, claim transport.Claim) (transport.Cla
 		_, err = l.Settle(ctx, broker.Releases(h.Excess))
 	}
 	if l.unsure = err != nil; l.unsure {
-		l.forget(broker.Releases(append(h.Deliveries, h.Excess...)))
+		l.held.Forget(broker.Releases(append(h.Deliveries, h.Excess...)))
 		return transport.Claimed{}, err
 	}
 	return transport.Claimed{Deliveries: h.Deliveries, Again: h.again}, nil
@@ -70,64 +69,48 @@ func (l *lease) take(ctx context.Context, at *layout, h *haul) error {
 
 // read takes new entries, and reports whether there may be more.
 func (l *lease) read(ctx context.Context, at *layout, h *haul) (more bool, err error) {
-	const noWait = -1
 	count := h.Room()
-	streams, err := l.client.XReadGroup(ctx, &goredis.XReadGroupArgs{
-		Group: at.group, Consumer: l.consumer, Streams: []string{at.stream, ">"}, Count: int64(count), Block: noWait,
-	}).Result()
-	if errors.Is(err, goredis.Nil) {
-		return false, nil
-	}
-	if err != nil {
+	streams, err := listOf[news](l.client.do(ctx, "XREADGROUP", "GROUP", at.group, l.consumer, "COUNT", count, "STREAMS", at.stream, ">"))
+	if err != nil || len(streams) == 0 {
 		return false, err
 	}
-	for _, d := range l.hold(at, streams[0].Messages) {
+	for _, d := range l.hold(at, streams[0].entries) {
 		h.Add(d)
 	}
-	return len(streams[0].Messages) == count, nil
+	return len(streams[0].entries) == count, nil
 }
 
 // fetch reads entries that a script has made ours, and lets go of any that were deleted.
 func (l *lease) fetch(ctx context.Context, at *layout, ids []string) ([]*transport.Delivery, error) {
-	pipe := l.client.Pipeline()
-	reads := make([]*goredis.XMessageSliceCmd, len(ids))
+	reads := make([]command, len(ids))
 	for i, id := range ids {
-		reads[i] = pipe.XRange(ctx, at.stream, id, id)
+		reads[i] = command{"XRANGE", redigo.Args{at.stream, id, id}}
 	}
-	if _, err := pipe.Exec(ctx); err != nil {
+	replies, err := l.client.pipeline(ctx, reads)
+	if err != nil {
 		return nil, err
 	}
-	var entries []goredis.XMessage
-	for i, read := range reads {
-		if entries = append(entries, read.Val()...); len(read.Val()) == 0 {
-			pipe.XAck(ctx, at.stream, at.group, ids[i])
+	var entries []entry
+	var deleted []command
+	for i, reply := range replies {
+		found, err := listOf[entry](reply, nil)
+		if err != nil {
+			return nil, err
+		}
+		if entries = append(entries, found...); len(found) == 0 {
+			deleted = append(deleted, command{"XACK", redigo.Args{at.stream, at.group, ids[i]}})
 		}
 	}
-	if _, err := pipe.Exec(ctx); err != nil {
+	if _, err := l.client.pipeline(ctx, deleted); err != nil {
 		return nil, err
 	}
 	return l.hold(at, entries), nil
 }
 
-func (l *lease) hold(at *layout, entries []goredis.XMessage) []*transport.Delivery {
+func (l *lease) hold(at *layout, entries []entry) []*transport.Delivery {
 	deliveries := at.unpackAll(entries)
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	for i, d := range deliveries {
-		l.lastToken++
-		d.Token, l.held[l.lastToken] = l.lastToken, hold{at, entries[i].ID}
+		l.held.Add(d, hold{at, entries[i].id})
 	}
 	return deliveries
-}
-
-// numberAndIDs reads the reply of a script that ends with return {number, ids}.
-func numberAndIDs(reply *goredis.Cmd) (number int64, ids []string, err error) {
-	pair, err := reply.Slice()
-	if err != nil {
-		return 0, nil, err
-	}
-	for _, id := range pair[1].([]any) {
-		ids = append(ids, id.(string))
-	}
-	return pair[0].(int64), ids, nil
 }

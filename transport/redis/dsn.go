@@ -32,8 +32,6 @@ type layout struct {
 
 func (l *layout) delayed() string { return l.stream + "__queue" }
 
-func (l *layout) keys() []string { return []string{l.stream, l.delayed()} }
-
 func parse(q Queue) (server, *layout, error) {
 	d, err := broker.ParseDSN(q.DSN, q.Options)
 	if err != nil {

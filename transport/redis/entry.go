@@ -1,17 +1,19 @@
 package redis
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 	"unicode/utf8"
 
-	goredis "github.com/redis/go-redis/v9"
+	redigo "github.com/gomodule/redigo/redis"
 
 	"github.com/messenger/messenger/transport"
 	"github.com/messenger/messenger/transport/serializer"
@@ -54,7 +56,7 @@ func (l *layout) pack(id string, e serializer.Encoded, delay int64) parcel {
 }
 
 // unpackAll uses all cores, as decoding is most of the time that a large claim takes.
-func (l *layout) unpackAll(entries []goredis.XMessage) []*transport.Delivery {
+func (l *layout) unpackAll(entries []entry) []*transport.Delivery {
 	const share = 125
 	deliveries := make([]*transport.Delivery, len(entries))
 	var decoding sync.WaitGroup
@@ -70,43 +72,52 @@ func (l *layout) unpackAll(entries []goredis.XMessage) []*transport.Delivery {
 }
 
 // unpack reads an entry. One that is not Messenger's has a defect, and is kept whole as the body.
-func (l *layout) unpack(entry goredis.XMessage) *transport.Delivery {
-	value, found := entry.Values[field].(string)
-	if !found {
-		fields, _ := json.Marshal(entry.Values) // strings always encode
-		value = string(fields)
-	}
+func (l *layout) unpack(e entry) *transport.Delivery {
+	value, found := e.value()
 	encoded, id, ok := open(unwrap(value))
 	if !ok || !found {
-		encoded = serializer.Encoded{Body: []byte(value)}
+		encoded = serializer.Encoded{Body: value}
 	}
 	d := serializer.Decode(encoded)
 	if !ok || !found {
 		serializer.SetDefect(d, errors.New(`the entry has no field "message" with a body and headers in JSON`))
 	}
-	d.Queue, d.ID, d.CreatedAt = l.name, cmp.Or(id, entry.ID), timeOf(entry.ID)
+	d.Queue, d.ID, d.CreatedAt = l.name, cmp.Or(id, e.id), timeOf(e.id)
 	d.DueAt = d.CreatedAt
 	return d
 }
 
+// value returns the entry's message, or if it has none, all its fields as JSON.
+func (e entry) value() (value []byte, found bool) {
+	for pair := range slices.Chunk(e.fields, 2) {
+		if name, _ := pair[0].([]byte); string(name) == field {
+			value, found = pair[1].([]byte)
+			return value, found
+		}
+	}
+	fields, _ := redigo.StringMap(e.fields, nil) // a stream holds only strings,
+	value, _ = json.Marshal(fields)              // which always encode
+	return value, false
+}
+
 // unwrap undoes PHP's serialize() of a string.
-func unwrap(value string) string {
-	if strings.HasPrefix(value, "s:") {
-		_, value, _ = strings.Cut(strings.TrimSuffix(value, `";`), `:"`)
+func unwrap(value []byte) []byte {
+	if bytes.HasPrefix(value, []byte("s:")) {
+		_, value, _ = bytes.Cut(bytes.TrimSuffix(value, []byte(`";`)), []byte(`:"`))
 	}
 	return value
 }
 
-func open(text string) (e serializer.Encoded, id string, ok bool) {
+func open(text []byte) (e serializer.Encoded, id string, ok bool) {
 	var read envelope[map[string]string]
-	err := json.Unmarshal([]byte(text), &read)
+	err := json.Unmarshal(text, &read)
 	if _, odd := errors.AsType[*json.UnmarshalTypeError](err); odd { // such as PHP's [] for no headers
 		var loose envelope[json.RawMessage]
-		if err = json.Unmarshal([]byte(text), &loose); err == nil {
+		if err = json.Unmarshal(text, &loose); err == nil {
 			read.Headers, err = transport.DecodeHeaders(string(loose.Headers))
 		}
 	}
-	if err != nil || read.Body == nil || !utf8.ValidString(text) {
+	if err != nil || read.Body == nil || !utf8.Valid(text) {
 		return e, "", false
 	}
 	if e = (serializer.Encoded{Body: []byte(*read.Body), Headers: read.Headers}); read.Base64 {

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"testing"
 
-	goredis "github.com/redis/go-redis/v9"
-
 	"github.com/messenger/messenger/transport/serializer"
 )
 
@@ -15,8 +13,8 @@ func FuzzEntry(f *testing.F) {
 		f.Add(seed)
 	}
 	l := &layout{wrapped: true}
-	read := func(value string) goredis.XMessage {
-		return goredis.XMessage{ID: "1-0", Values: map[string]any{field: value}}
+	read := func(value string) entry {
+		return entry{"1-0", []any{[]byte(field), []byte(value)}}
 	}
 	f.Fuzz(func(t *testing.T, value string) {
 		first := l.unpack(read(value))

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	goredis "github.com/redis/go-redis/v9"
+	redigo "github.com/gomodule/redigo/redis"
 
 	"github.com/messenger/messenger/internal/clock"
 	"github.com/messenger/messenger/transport"
@@ -18,8 +18,6 @@ import (
 
 const (
 	renewalsPerLease = 5
-	// burst is how long one wake-up stands for further arrivals.
-	burst = 2 * time.Millisecond
 
 	crashCause = "its worker died, or lost its connection to Redis for a whole lease"
 )
@@ -34,9 +32,7 @@ type lease struct {
 	taking sync.Mutex
 	unsure bool // a claim has failed, and may have left strays
 
-	mu        sync.Mutex
-	held      map[int64]hold // by token
-	lastToken int64
+	held broker.Holds[hold]
 }
 
 // A hold is an entry that is not yet settled.
@@ -48,13 +44,13 @@ type hold struct {
 // Lease implements [transport.Store].
 func (s *Store) Lease(worker transport.Worker) transport.Lease {
 	return &lease{
-		Store: s, queues: worker.Queues, held: map[int64]hold{},
+		Store: s, queues: worker.Queues,
 		consumer: fmt.Sprintf("worker-%s-%d-lease%d", worker.Host, worker.ID, s.term.Milliseconds()),
 	}
 }
 
-func (l *lease) run(ctx context.Context, s script, at *layout, args ...any) *goredis.Cmd {
-	return s.Run(ctx, l.client, at.keys(), append([]any{at.group, l.consumer}, args...)...)
+func (l *lease) run(ctx context.Context, s script, at *layout, args ...any) (any, error) {
+	return l.client.run(ctx, s, at, l.consumer, args...)
 }
 
 // eachLayout sets each queue up and visits it. One that fails does not stop the others.
@@ -76,7 +72,7 @@ func (l *lease) within(ctx context.Context, queue string, visit func(*layout) er
 	if err != nil {
 		l.checked.Delete(at) // the server may have come back empty
 	}
-	return l.server.explain(err)
+	return l.client.explain(err)
 }
 
 func (l *lease) Keep(ctx context.Context, notify func(transport.Notice)) error {
@@ -98,7 +94,7 @@ func (l *lease) Keep(ctx context.Context, notify func(transport.Notice)) error {
 
 // renew also hands back what a lost reply has left with us.
 func (l *lease) renew(ctx context.Context, at *layout) error {
-	pending, err := l.run(ctx, renewScript, at).StringSlice()
+	pending, err := redigo.Strings(l.run(ctx, renewScript, at))
 	if err != nil || len(pending) == 0 {
 		return err
 	}
@@ -109,21 +105,19 @@ func (l *lease) renew(ctx context.Context, at *layout) error {
 
 // sweep is renew for a caller that has l.taking.
 func (l *lease) sweep(ctx context.Context, at *layout) error {
-	pending, err := l.run(ctx, renewScript, at).StringSlice()
+	pending, err := redigo.Strings(l.run(ctx, renewScript, at))
 	if err != nil {
 		return err
 	}
 	return l.release(ctx, at, l.strays(at, pending))
 }
 
-func (l *lease) strays(at *layout, pending []string) []string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	known := make(map[hold]bool, len(l.held))
-	for _, h := range l.held {
+func (l *lease) strays(at *layout, pending []string) (ids redigo.Args) {
+	known := map[hold]bool{}
+	for _, h := range l.held.All() {
 		known[h] = true
 	}
-	return slices.DeleteFunc(pending, func(id string) bool { return known[hold{at, id}] })
+	return ids.AddFlat(slices.DeleteFunc(pending, func(id string) bool { return known[hold{at, id}] }))
 }
 
 func (l *lease) tidy(ctx context.Context, at *layout) error {
@@ -136,7 +130,8 @@ func (l *lease) tidy(ctx context.Context, at *layout) error {
 	if at.maxEntries == 0 {
 		return nil
 	}
-	return l.run(ctx, trimScript, at, at.maxEntries).Err()
+	_, err := l.run(ctx, trimScript, at, at.maxEntries)
+	return err
 }
 
 // reap puts some of a dead consumer's entries back in the stream, with one more crash.
@@ -155,42 +150,9 @@ func (l *lease) reap(ctx context.Context, at *layout) (more bool, err error) {
 	for i, d := range deliveries {
 		crashed[i] = broker.Crashed(d, pending == 1, crashCause)
 	}
-	defer l.forget(crashed)
+	defer l.held.Forget(crashed)
 	_, err = l.Settle(ctx, crashed)
 	return true, err
-}
-
-// listen tells of new entries. It reads outside the group, so it takes none.
-func (l *lease) listen(ctx context.Context, notify func(transport.Notice)) {
-	var streams []string
-	for _, name := range l.queues {
-		if at := l.layouts[name]; at != nil {
-			streams = append(streams, at.stream)
-		}
-	}
-	client := l.server.newClient() // closing it is the only way to end a read
-	defer client.Close()
-	defer context.AfterFunc(ctx, func() { client.Close() })()
-	fromNow := &goredis.XReadArgs{Streams: append(streams, slices.Repeat([]string{"$"}, len(streams))...), Count: 1, Block: callTimeout}
-	for len(streams) > 0 && ctx.Err() == nil {
-		news, err := client.XRead(ctx, fromNow).Result()
-		if err != nil && !errors.Is(err, goredis.Nil) {
-			clock.Sleep(ctx, time.Second)
-			continue
-		}
-		l.announce(news, notify)
-		clock.Sleep(ctx, burst)
-		l.announce(news, notify)
-	}
-}
-
-func (l *lease) announce(news []goredis.XStream, notify func(transport.Notice)) {
-	for _, name := range l.queues {
-		at := l.layouts[name]
-		if at != nil && slices.ContainsFunc(news, func(s goredis.XStream) bool { return s.Stream == at.stream }) {
-			notify(transport.Notice{Kind: transport.Arrived, Queue: name})
-		}
-	}
 }
 
 func (l *lease) Drained(ctx context.Context) (bool, error) {
@@ -201,15 +163,14 @@ func (l *lease) Drained(ctx context.Context) (bool, error) {
 func (l *lease) end(ctx context.Context) error {
 	l.taking.Lock()
 	defer l.taking.Unlock()
-	l.mu.Lock()
-	clear(l.held)
-	l.mu.Unlock()
+	l.held.Clear()
 	for _, name := range l.queues {
 		err := l.within(ctx, name, func(at *layout) error {
 			if err := l.sweep(ctx, at); err != nil {
 				return err
 			}
-			return l.run(ctx, leaveScript, at).Err()
+			_, err := l.run(ctx, leaveScript, at)
+			return err
 		})
 		if _, neverUsed := errors.AsType[*transport.SetupError](err); err != nil && !neverUsed {
 			return err

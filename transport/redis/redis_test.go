@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	goredis "github.com/redis/go-redis/v9"
+	redigo "github.com/gomodule/redigo/redis"
 
 	"github.com/messenger/messenger/internal/testenv"
 	"github.com/messenger/messenger/transport"
@@ -24,14 +24,16 @@ const term = time.Second
 type rig struct {
 	*testing.T
 	server *testenv.Redis
-	raw    *goredis.Client
+	raw    redigo.Conn
 	store  *redis.Store
 }
 
 func newRig(t *testing.T, query string) *rig {
 	t.Parallel()
 	r := &rig{T: t, server: testenv.NewRedis(t, testenv.RedisOptions{})}
-	r.raw = goredis.NewClient(&goredis.Options{Addr: r.server.Addr()})
+	var err error
+	r.raw, err = redigo.Dial("tcp", r.server.Addr())
+	r.must(err)
 	t.Cleanup(func() { r.raw.Close() })
 	r.store = r.open(r.server.DSN() + "/s?" + query)
 	return r
@@ -44,7 +46,12 @@ func (r *rig) must(err error) {
 	}
 }
 
-func (r *rig) do(args ...any) { r.Helper(); r.must(r.raw.Do(r.Context(), args...).Err()) }
+func (r *rig) do(command string, args ...any) any {
+	r.Helper()
+	reply, err := r.raw.Do(command, args...)
+	r.must(err)
+	return reply
+}
 
 func (r *rig) open(dsn string) *redis.Store {
 	store, err := (&redis.Stores{Lease: term}).Open(redis.Queue{Name: "q", DSN: dsn})
@@ -94,8 +101,18 @@ func (r *rig) finish(lease transport.Lease, d *transport.Delivery) {
 	r.must(err)
 }
 
-func (r *rig) consumers() []goredis.XInfoConsumer {
-	return r.raw.XInfoConsumers(r.Context(), "s", "symfony").Val()
+type consumer struct {
+	Name    string `redis:"name"`
+	Pending int    `redis:"pending"`
+}
+
+func (r *rig) consumers() (all []consumer) {
+	for _, fields := range r.do("XINFO", "CONSUMERS", "s", "symfony").([]any) {
+		var c consumer
+		r.must(redigo.ScanStruct(fields.([]any), &c))
+		all = append(all, c)
+	}
+	return all
 }
 
 func TestOnlyTheDeadLoseTheirMessages(t *testing.T) {
@@ -136,7 +153,7 @@ func TestAClaimWhoseReplyIsLostStrandsNothing(t *testing.T) {
 	r := newRig(t, "")
 	r.send(1)
 	proxy := testenv.NewProxy(t, r.server.DSN()+"/s")
-	proxy.CutBeforeReply(func(request []byte) bool { return bytes.Contains(request, []byte("xreadgroup")) })
+	proxy.CutBeforeReply(func(request []byte) bool { return bytes.Contains(request, []byte("XREADGROUP")) })
 	lease := leaseOn(r.open(proxy.DSN()))
 	if _, err := lease.Claim(t.Context(), one); err == nil {
 		t.Fatal("the claim was answered")
@@ -153,7 +170,7 @@ func TestTrimmingSparesWhatIsNotHandled(t *testing.T) {
 	for range 300 {
 		r.finish(w, r.take(w))
 	}
-	testenv.Eventually(t, "a trim", func() bool { return r.raw.XLen(t.Context(), "s").Val() < 500 })
+	testenv.Eventually(t, "a trim", func() bool { return r.do("XLEN", "s").(int64) < 500 })
 	for i := 300; i < 500; i++ {
 		if d := r.take(w); string(d.Body) != fmt.Sprint(i) {
 			t.Fatalf("got %s, want %d", d.Body, i)

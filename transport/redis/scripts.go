@@ -3,7 +3,7 @@ package redis
 import (
 	"context"
 
-	goredis "github.com/redis/go-redis/v9"
+	redigo "github.com/gomodule/redigo/redis"
 )
 
 // released is the consumer that keeps entries which were handed back, in their
@@ -13,14 +13,26 @@ const released = "worker-released"
 // A script is atomic, but is not undone by an error: each stores a message in
 // its new place before it takes it from the old.
 type script struct {
-	*goredis.Script
+	*redigo.Script
 	source string
 }
 
-func newScript(body string) script { return script{goredis.NewScript(prelude + body), prelude + body} }
+// newScript makes one whose keys are a stream and its delayed messages.
+func newScript(body string) script { return script{redigo.NewScript(2, prelude+body), prelude + body} }
 
 // load lets the rest of a pipeline call the script by its hash.
-func (s script) load(ctx context.Context, pipe goredis.Pipeliner) { pipe.ScriptLoad(ctx, s.source) }
+func (s script) load() command { return command{"SCRIPT", redigo.Args{"LOAD", s.source}} }
+
+// call is for a pipeline, and may name other keys.
+func (s script) call(keys []string, args ...any) command {
+	return command{"EVALSHA", redigo.Args{s.Hash(), len(keys)}.AddFlat(keys).Add(args...)}
+}
+
+func (c *client) run(ctx context.Context, s script, at *layout, consumer string, args ...any) (any, error) {
+	return c.with(ctx, func(conn redigo.Conn) (any, error) {
+		return s.Do(conn, append([]any{at.stream, at.delayed(), at.group, consumer}, args...)...)
+	})
+}
 
 const prelude = `
 	local stream, delayed, group, me = KEYS[1], KEYS[2], ARGV[1], ARGV[2]

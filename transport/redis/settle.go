@@ -3,7 +3,7 @@ package redis
 import (
 	"context"
 
-	goredis "github.com/redis/go-redis/v9"
+	redigo "github.com/gomodule/redigo/redis"
 
 	"github.com/messenger/messenger/transport"
 	"github.com/messenger/messenger/transport/internal/broker"
@@ -11,7 +11,7 @@ import (
 
 // A batch is settlements sorted by what must be done for them.
 type batch struct {
-	done, released map[*layout][]string
+	done, released map[*layout]redigo.Args
 	replaced       []replacement
 }
 
@@ -20,7 +20,6 @@ type replacement struct {
 	hold
 	parcel
 	delivery *transport.Delivery
-	reply    *goredis.Cmd
 }
 
 func (l *lease) Settle(ctx context.Context, settlements []transport.Settlement) (settled transport.Settled, err error) {
@@ -28,28 +27,31 @@ func (l *lease) Settle(ctx context.Context, settlements []transport.Settlement) 
 	if err != nil {
 		return settled, err
 	}
-	if err := l.carryOut(ctx, b); err != nil && !goredis.HasErrorPrefix(err, "NOGROUP") { // else they are gone with their group
-		return settled, l.server.explain(err)
-	}
-	for _, r := range b.replaced {
-		if r.reply == nil || r.reply.Val() != int64(1) {
-			settled.Refused = append(settled.Refused, r.delivery)
+	replies, err := l.client.pipeline(ctx, b.commands(l.consumer))
+	for at, ids := range b.released {
+		if err == nil {
+			err = l.release(ctx, at, ids)
 		}
 	}
-	l.forget(settlements)
+	if err != nil && !refused(err, "NOGROUP") { // else they are gone with their group
+		return settled, l.client.explain(err)
+	}
+	for i, reply := range replies[len(replies)-len(b.replaced):] {
+		if reply != int64(1) {
+			settled.Refused = append(settled.Refused, b.replaced[i].delivery)
+		}
+	}
+	l.held.Forget(settlements)
 	return settled, nil
 }
 
 func (l *lease) sort(settlements []transport.Settlement) (*batch, error) {
-	b := &batch{done: map[*layout][]string{}, released: map[*layout][]string{}}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for i := range settlements {
+	b := &batch{done: map[*layout]redigo.Args{}, released: map[*layout]redigo.Args{}}
+	for i, h := range l.held.Find(settlements) {
 		s := &settlements[i]
 		d := s.Delivery
-		h, held := l.held[d.Token]
 		switch {
-		case !held: // settled before
+		case h == hold{}: // settled before
 		case s.Action == transport.Done, s.Action == transport.Cancel:
 			b.done[h.layout] = append(b.done[h.layout], h.id)
 		case s.Action == transport.Release && len(s.Record.Handled) <= len(d.Handled):
@@ -72,47 +74,29 @@ func (l *lease) successor(h hold, s *transport.Settlement) (parcel, error) {
 	return h.pack(s.Delivery.ID, broker.Rewrite(s), broker.Milliseconds(s.Delay)), nil
 }
 
-func (l *lease) carryOut(ctx context.Context, b *batch) error {
-	pipe := l.client.Pipeline()
+// commands ends with one for each replacement.
+func (b *batch) commands(consumer string) (commands []command) {
 	for at, ids := range b.done {
 		// In this order, a fault between the two leaves a pending id, which reaping clears.
 		if at.deleteAfterAck {
-			pipe.XDel(ctx, at.stream, ids...)
+			commands = append(commands, command{"XDEL", redigo.Args{at.stream}.Add(ids...)})
 		}
-		pipe.XAck(ctx, at.stream, at.group, ids...)
+		commands = append(commands, command{"XACK", redigo.Args{at.stream, at.group}.Add(ids...)})
 	}
 	if len(b.replaced) > 0 {
-		replaceScript.load(ctx, pipe)
+		commands = append(commands, replaceScript.load())
 	}
-	for i, r := range b.replaced {
-		b.replaced[i].reply = replaceScript.EvalSha(ctx, pipe, append(r.keys(), r.key), r.group, l.consumer, r.id, r.delay, r.value, r.deleteAfterAck)
+	for _, r := range b.replaced {
+		keys := []string{r.stream, r.delayed(), r.key}
+		commands = append(commands, replaceScript.call(keys, r.group, consumer, r.id, r.delay, r.value, r.deleteAfterAck))
 	}
-	if _, err := pipe.Exec(ctx); err != nil {
-		return err
-	}
-	for at, ids := range b.released {
-		if err := l.release(ctx, at, ids); err != nil {
-			return err
-		}
-	}
-	return nil
+	return commands
 }
 
-func (l *lease) release(ctx context.Context, at *layout, ids []string) error {
+func (l *lease) release(ctx context.Context, at *layout, ids redigo.Args) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	args := make([]any, len(ids))
-	for i, id := range ids {
-		args[i] = id
-	}
-	return l.run(ctx, releaseScript, at, args...).Err()
-}
-
-func (l *lease) forget(settlements []transport.Settlement) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for i := range settlements {
-		delete(l.held, settlements[i].Delivery.Token)
-	}
+	_, err := l.run(ctx, releaseScript, at, ids...)
+	return err
 }

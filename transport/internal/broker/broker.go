@@ -2,7 +2,6 @@ package broker
 
 import (
 	"crypto/rand"
-	"fmt"
 	"time"
 
 	"github.com/messenger/messenger/transport"
@@ -12,34 +11,6 @@ import (
 // Unreadable ends the name of the queue beside a failure transport that keeps
 // the dead letters which PHP would delete on sight.
 const Unreadable = "__unreadable"
-
-// A Queue is one transport on a broker.
-type Queue struct {
-	Name    string // as in [transport.Message.Queue]; the DSN has the broker's own names
-	DSN     string
-	Options map[string]string
-	Format  serializer.Format
-}
-
-// Layouts maps the names of a store's queues to their places on the broker.
-type Layouts[L any] map[string]*L
-
-// Add refuses a name that is taken.
-func (ls Layouts[L]) Add(name string, layout *L) error {
-	if ls[name] != nil {
-		return fmt.Errorf("another transport on this server has the queue_name %q; give each its own", name)
-	}
-	ls[name] = layout
-	return nil
-}
-
-// Of returns the layout of a queue.
-func (ls Layouts[L]) Of(name string) (*L, error) {
-	if layout := ls[name]; layout != nil {
-		return layout, nil
-	}
-	return nil, &transport.SetupError{Err: fmt.Errorf("no transport on this server has the queue %.80q", name)}
-}
 
 // NewID returns an id for a message, which a broker does not give.
 func NewID() string { return rand.Text()[:20] }
