@@ -110,6 +110,9 @@ func (f *dispatchFlags) toRequest(args []string, stdin io.Reader) (r ops.Dispatc
 		if !ok || name == "" {
 			return r, errors.New("a --header needs a name and a value; write it as in --header tenant=42")
 		}
+		if _, taken := r.Headers[name]; taken {
+			return r, ops.Repeated("header", name)
+		}
 		r.Headers[name] = value
 	}
 	if f.latest {

@@ -112,6 +112,8 @@ func checkParameters(query url.Values, known ...string) error {
 			return badRequest("this request takes no parameter in its address; put %.60q in its JSON body, if it has one", name)
 		case !slices.Contains(known, name):
 			return badRequest("there is no parameter %.60q; %s", name, suggest.Hint(name, known))
+		case len(query[name]) > 1:
+			return ops.Repeated("parameter", name)
 		}
 	}
 	return nil
@@ -144,5 +146,13 @@ func readJSON[T any](r *http.Request) (value T, err error) {
 	case decoder.More():
 		return value, badRequest("more follows the JSON object; send only one")
 	}
-	return value, nil
+	return value, checkRepeats(body)
+}
+
+// checkRepeats keeps a second type or dry_run from silently taking the first one's place.
+func checkRepeats(body []byte) error {
+	var fields ops.Members[json.RawMessage]
+	_ = json.NewDecoder(ops.AsText(bytes.NewReader(body))).Decode(&fields) // it has been read before, or is empty
+	_, err := fields.ByName("field", strings.ToLower)
+	return err
 }

@@ -5,9 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -20,50 +18,15 @@ import (
 
 // A DispatchRequest is a message from outside Go: the command line, a file or the API.
 type DispatchRequest struct {
-	Type      string            `json:"type"`
-	Body      json.RawMessage   `json:"body"` // defaults to {}
-	Delay     string            `json:"delay"`
-	At        string            `json:"at"` // RFC 3339
-	TTL       string            `json:"ttl"`
-	Transport string            `json:"transport"` // in place of the type's route
-	Key       string            `json:"key"`
-	KeyMode   transport.KeyMode `json:"key_mode"` // defaults to ordered
-	Headers   map[string]string `json:"headers"`
-}
-
-var dispatchFields = []string{"type", "body", "delay", "at", "ttl", "transport", "key", "key_mode", "headers"}
-
-// decodeDispatchRequest reads the decoder's next value. It returns [io.EOF] if there is none.
-func decodeDispatchRequest(decoder *json.Decoder) (DispatchRequest, error) {
-	var r DispatchRequest
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&r); err != nil {
-		return r, explainRequestError(err)
-	}
-	return r, nil
-}
-
-func explainRequestError(err error) error {
-	if quoted, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
-		name, _ := strconv.Unquote(quoted) // package json has quoted it
-		return fmt.Errorf("unknown field %.60q; %s", name, suggest.Hint(name, dispatchFields))
-	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		switch field, _, _ := strings.Cut(wrong.Field, "."); field {
-		case "":
-			return errors.New(`not a JSON object; write one such as {"type":"coffee.order","body":{}}`)
-		case "headers":
-			return errors.New(`headers must be an object of strings; write it as in {"tenant":"42"}`)
-		case "delay", "ttl":
-			return fmt.Errorf(`%s must be a string with a unit; write it as in "30s"`, field)
-		default:
-			return fmt.Errorf("%s must be a string; put its value in quotes", field)
-		}
-	}
-	if _, ok := errors.AsType[*json.SyntaxError](err); ok || errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("not valid JSON (%v); check its quotes, commas and brackets", err) //nolint:errorlint // it must not pass for io.EOF
-	}
-	return err
+	Type      string
+	Body      json.RawMessage // defaults to {}
+	Delay     string
+	At        string // RFC 3339
+	TTL       string
+	Transport string // in place of the type's route
+	Key       string
+	KeyMode   transport.KeyMode // defaults to ordered
+	Headers   map[string]string
 }
 
 // Envelope returns the request as the bus takes it, or says why it cannot be dispatched.
