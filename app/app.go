@@ -34,6 +34,8 @@ type App struct {
 	closers   []io.Closer
 	alerting  alerting
 	schedules []*upkeep.Schedule // from Go
+	// fileAwaitsMigrate says that Store may not create its SQLite file, but Migrate may.
+	fileAwaitsMigrate bool
 }
 
 // Open builds the app that a config file describes. An empty path means the
@@ -84,7 +86,15 @@ func (a *App) build(ctx context.Context, s *settings) error {
 // Migrate brings the database's tables up to date, and returns how many
 // migrations that took. The first use does the same, unless auto_setup is off.
 func (a *App) Migrate(ctx context.Context) (applied int, err error) {
-	return a.Store.Migrate(ctx)
+	if !a.fileAwaitsMigrate {
+		return a.Store.Migrate(ctx)
+	}
+	creator, err := sqlqueue.Open(a.Config.Database, sqlqueue.Options{Log: a.Logger})
+	if err != nil {
+		return 0, err
+	}
+	applied, err = creator.Migrate(ctx)
+	return applied, errors.Join(err, creator.Close())
 }
 
 // Close ends the config's handlers and closes the stores. A pool or database

@@ -188,3 +188,15 @@ func TestASuppliedStoreIsUsedAndClosedOnce(t *testing.T) {
 		t.Errorf("got %d copies and %d closes; want 2 and 1", len(copies), store.closed)
 	}
 }
+
+func TestWithoutAutoSetupOnlyMigrateCreatesTheFile(t *testing.T) {
+	a := open(t, `{auto_setup: false, transports: {async: {}}, routing: {a: async}}`)
+	_, err := a.Bus.Dispatch(t.Context(), messenger.Raw{Type: "a"})
+	wantError(t, err, "worker migrate")
+	if files, _ := os.ReadDir(a.Config.Dir); len(files) != 1 {
+		t.Errorf("after a refused dispatch the folder holds %v", files)
+	}
+	_, err = a.Migrate(t.Context())
+	must(t, err)
+	dispatch(t, a, "a")
+}

@@ -39,6 +39,9 @@ func (a *App) openDatabase(ctx context.Context, s *settings) (err error) {
 	case a.Config.DatabaseUnresolved.Err() != nil:
 		err = a.Config.DatabaseUnresolved.Err()
 	default:
+		if _, isFile := a.Config.SQLiteFile(); isFile && options.ManualSetup && !options.MustExist {
+			a.fileAwaitsMigrate, options.MustExist = true, true
+		}
 		a.Store, err = sqlqueue.Open(a.Config.Database, options)
 	}
 	if err == nil {
