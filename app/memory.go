@@ -11,7 +11,8 @@ import (
 const measuringShare = 100
 
 // A memoryGauge reads the resident size of this process and its subprocesses.
-// With subprocesses that takes milliseconds, so it reuses a recent reading.
+// With subprocesses that takes milliseconds, so it reuses a reading for up to a
+// second, which is as long as an idle consumer waits to ask again.
 type memoryGauge struct {
 	mu               sync.Mutex
 	own, descendants int64

@@ -9,8 +9,12 @@ import (
 	"github.com/messenger/messenger"
 )
 
-// measureInterval spares quick messages the cost of measuring memory after each.
-const measureInterval = 5 * time.Millisecond
+const (
+	// measureInterval spares quick messages the cost of measuring memory after each.
+	measureInterval = 5 * time.Millisecond
+	// measureLag is how old the reading of [Options.Memory] may be.
+	measureLag = time.Second
+)
 
 // allowance is how many more messages the limit lets the worker receive.
 func (c *consumer) allowance() int {
@@ -47,6 +51,21 @@ func (c *consumer) checkMemory() {
 		return
 	}
 	c.nextMeasure.Store(new(time.Now().Add(measureInterval)))
+	c.measureMemory()
+}
+
+// owesMeasure reports, once after each spell of work, that an idle worker should measure
+// again. The check after its last message may have been skipped, or given an old reading.
+func (c *consumer) owesMeasure(now time.Time, w *watch) bool {
+	last := c.nextMeasure.Load()
+	if last == w.remeasured || c.busy > 0 || now.Sub(*last) < measureLag {
+		return false
+	}
+	w.remeasured = last
+	return true
+}
+
+func (c *consumer) measureMemory() {
 	if c.Memory() >= c.MemoryLimit {
 		c.update(func(now time.Time) { c.stop(now, MemoryLimit) })
 	}

@@ -14,6 +14,7 @@ const (
 // A watch is what the goroutine that watches the clock keeps to itself.
 type watch struct {
 	pollAt, beatAt, timeLimit time.Time
+	remeasured                *time.Time // the nextMeasure that owesMeasure last acted on
 
 	stoppingAt   time.Time
 	toldStopping bool
@@ -28,6 +29,7 @@ type round struct {
 	trouble           string
 	unsettled         int
 	slowStop          Reason // set once, if a stop has to wait for handlers
+	measure           bool
 	draining, stopped bool
 }
 
@@ -59,6 +61,9 @@ func (c *consumer) watch(ctx context.Context) {
 		}
 		for _, slot := range r.hopeless {
 			c.giveUp(slot)
+		}
+		if r.measure {
+			c.measureMemory()
 		}
 		if r.slowStop != "" {
 			c.Logger.Info("worker stopping; waiting for its running handlers", "reason", string(r.slowStop))
@@ -96,6 +101,7 @@ func (c *consumer) makeRound(w *watch) (r round) {
 	c.advance(now)
 
 	r.trouble, r.slowStop = c.trouble(), c.slowStop(now, w)
+	r.measure = c.owesMeasure(now, w)
 	r.draining = c.stopping() && c.busy > 0 && c.Concurrency > 1
 	r.stopped, r.unsettled = c.stopped(now), c.unsettled()
 	return r
