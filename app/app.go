@@ -80,6 +80,7 @@ func (a *App) build(ctx context.Context, s *settings) error {
 		return err
 	}
 	a.countEvents()
+	a.warnOfInheritedRoutes()
 	return errors.Join(a.addHandlers(s.buildHandler), a.addAlerts(s.buildHandler))
 }
 

@@ -23,6 +23,8 @@ type Import struct {
 	Ignored []string
 	// Notes say where the worker does other than PHP would.
 	Notes []string
+	// Sources say where the project's classes are.
+	Sources symfony.Sources
 }
 
 // An importer lays the config's own entries over a project's.
@@ -39,7 +41,7 @@ func (c *Config) importSymfony() error {
 	if err != nil {
 		return Problem{c.Path, c.lines["symfony"], "symfony", err.Error()}
 	}
-	c.Imported = &Import{Environment: project.Environment, Files: project.Files, Ignored: project.Ignored}
+	c.Imported = &Import{Environment: project.Environment, Files: project.Files, Ignored: project.Ignored, Sources: project.Sources}
 	i := importer{c, project}
 	for _, t := range project.Transports {
 		i.addTransport(t)
@@ -148,6 +150,28 @@ func (i importer) addRoutes() {
 			i.Imported.Routes = append(i.Imported.Routes, route.Class)
 		}
 	}
+}
+
+// InheritedRoute returns a warning if the Symfony project routes a class, by a parent or an
+// interface, to a transport beyond those that it goes to here. It reads the class's file, and
+// reports whether there is one. A class that the config routes by its own name gets no warning.
+func (c *Config) InheritedRoute(class string, goesTo []string) (warning string, isClass bool) {
+	if c.Imported == nil {
+		return "", false
+	}
+	ancestors, isClass := c.Imported.Sources.Ancestors(class, readText)
+	if slices.ContainsFunc(c.Routes, func(r Route) bool { return r.Pattern == class }) && !slices.Contains(c.Imported.Routes, class) {
+		return "", isClass
+	}
+	missed := func(name string) bool { return !slices.Contains(goesTo, name) }
+	for _, route := range c.Routes {
+		if slices.Contains(ancestors, route.Pattern) && slices.ContainsFunc(route.Transports, missed) {
+			return fmt.Sprintf("%s does not go to %s, as routing by its parent or interface %s works only in PHP; "+
+				"give the class a route of its own under routing in the worker's config",
+				class, strings.Join(route.Transports, " and "), route.Pattern), isClass
+		}
+	}
+	return "", isClass
 }
 
 // isImported reports whether the Symfony project has a transport of this name.

@@ -18,6 +18,7 @@ type Project struct {
 	Files       []string // that were read, from the project's folder
 	Transports  []Transport
 	Routes      []Route
+	Sources     Sources
 	// Ignored has a line for each setting that means nothing outside PHP.
 	Ignored []string
 
@@ -85,6 +86,7 @@ func Read(dir string, host Host) (*Project, error) {
 		return nil, errors.New("no YAML file in config/packages has framework.messenger.transports; for a config in PHP or XML, list the transports here instead")
 	}
 	p.readMessenger(messenger)
+	p.readSources()
 	return p, nil
 }
 
