@@ -14,6 +14,8 @@ var (
 	// reference matches ${NAME} and ${NAME:-default}. Other forms are left for the shell.
 	reference = regexp.MustCompile(`\$\{([A-Za-z_]\w*)(:-[^}]*)?\}`)
 	envName   = regexp.MustCompile(`^[\w.]+$`)
+	// perMessage matches what an exec handler is told of its message.
+	perMessage = regexp.MustCompile(`^(MESSENGER_(ID|TYPE|TRANSPORT|KEY|HEADERS|ATTEMPT)|TRACEPARENT|TRACESTATE)$`)
 )
 
 // expand replaces the references in a scalar. One that is unset stays as written, so that
@@ -28,12 +30,14 @@ func (v value) expand() (s string, ok bool) {
 		switch {
 		case strings.Contains(fallback, "${"):
 			v.fail("a default cannot hold another ${NAME}; use one variable")
+		case v.inExec && !isSet && perMessage.MatchString(name): // a default would hide it from every message
+			v.unresolve("${%s} would be filled in once, before there is a message; write $%[1]s, with shell: true", name)
 		case found == "" && hasFallback:
 			return fallback
 		case isSet:
 			return found
 		default:
-			v.recordUnset(name)
+			v.unresolve("${%s} is not set; set it in the environment or in env_file", name)
 		}
 		ok = false
 		return written
@@ -41,8 +45,9 @@ func (v value) expand() (s string, ok bool) {
 	return s, ok
 }
 
-func (v value) recordUnset(name string) {
-	message := fmt.Sprintf("${%s} is not set; set it in the environment or in env_file", name)
+// unresolve is fail for only the commands that use this value's section.
+func (v value) unresolve(format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
 	if v.unresolved == nil {
 		v.fail("%s", message)
 		return

@@ -132,7 +132,7 @@ func (c *Config) readHandlers(v value) {
 
 func (h *Handler) keys(commands *commands) keys {
 	return keys{
-		"exec":           commands.into(&h.Exec),
+		"exec":           func(v value) { v.inExec = true; commands.into(&h.Exec)(v) },
 		"pipe":           commands.into(&h.Pipe),
 		"shell":          commands.readShell,
 		"http":           func(v value) { h.HTTP = new(Webhook); h.HTTP.read(v) },

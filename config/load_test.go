@@ -190,6 +190,22 @@ func TestAnUnsetNameSpoilsOnlyItsSection(t *testing.T) {
 	}
 }
 
+func TestAMessagesVariableIsNotFilledInWhenTheConfigIsRead(t *testing.T) {
+	c := load(t, t.TempDir(), `
+transports: {t: {queue_name: "${MESSENGER_TRANSPORT:-ours}"}}
+handlers:
+  a: {exec: "echo ${MESSENGER_KEY:-none}", shell: true}
+  b: {exec: [echo, "${MESSENGER_ID}"]}`)
+	for i, want := range []string{"write $MESSENGER_KEY,", "write $MESSENGER_ID,"} {
+		if err := c.Handlers[i].Unresolved.Err(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", c.Handlers[i].Exec, err, want)
+		}
+	}
+	if got := c.Transports[0].QueueName; got != "ours" {
+		t.Errorf("outside a command, the same name gave %q", got)
+	}
+}
+
 func TestASnapshotOutlivesItsFiles(t *testing.T) {
 	for _, source := range []string{fullSource(), unsetEverywhere} {
 		dir := t.TempDir()

@@ -20,6 +20,7 @@ type value struct {
 	path       string
 	line       int
 	unresolved *Unresolved // where an unset ${NAME} goes; nil if every command needs this value
+	inExec     bool        // it is part of an exec handler's command
 }
 
 // reader stores a value in the place that it was made for.
