@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +26,11 @@ func initCommand(e *env) *cobra.Command {
 			case err != nil:
 				return fmt.Errorf("cannot write the config: %w; name a file in a folder that you can write to with --config", err)
 			}
-			e.printf("Wrote %s. Next:\n\n  worker dispatch coffee.order '{\"size\":\"large\"}'\n  worker supervise\n", printable(path))
+			e.printf("Wrote %s. Next:\n\n", printable(path))
+			if e.configFlag != "" { // which the next commands would not find by themselves
+				e.printf("  export WORKER_CONFIG='%s'\n", printable(strings.ReplaceAll(path, "'", `'\''`)))
+			}
+			e.printf("  worker dispatch coffee.order '{\"size\":\"large\"}'\n  worker supervise\n")
 			return nil
 		},
 	}
