@@ -74,8 +74,8 @@ func configWarnings(a *app.App) []string {
 
 // hasHandler takes a pattern as served if it might be by any handler.
 func hasHandler(bus *messenger.Bus, pattern string) bool {
-	if bus.Handles(pattern) || !isPattern(pattern) {
-		return bus.Handles(pattern)
+	if handled := bus.Handles(pattern); handled || !isPattern(pattern) {
+		return handled
 	}
 	route, _ := messenger.New(messenger.Options{}) // no options, so no error
 	route.AllowNoHandler(pattern)

@@ -19,7 +19,6 @@ import (
 	"github.com/messenger/messenger/app"
 	"github.com/messenger/messenger/internal/ops"
 	"github.com/messenger/messenger/transport"
-	"github.com/messenger/messenger/transport/sqlqueue"
 )
 
 type dispatchFlags struct {
@@ -171,15 +170,8 @@ func (r *dispatchReceipts) add(envelope *messenger.Envelope) {
 
 // noteUnconsumed is only a hint, so an error goes unreported.
 func (e *env) noteUnconsumed(ctx context.Context, a *app.App, transports []string) {
-	for _, name := range transports {
-		t, _ := a.Bus.Transport(name)
-		if t.Store != a.Store { // its consumers may be another program's
-			continue
-		}
-		workers, err := a.Store.Workers(ctx)
-		consumes := func(w sqlqueue.Worker) bool { return !w.Silent && slices.Contains(w.Queues, t.Queue) }
-		if err == nil && !slices.ContainsFunc(workers, consumes) {
-			e.notef("no worker consumes %q right now; start one with `worker supervise` or `worker consume %s`", name, name)
-		}
+	unconsumed, _ := ops.New(a.Bus, a.Store).WithoutWorkers(ctx, transports)
+	for _, name := range unconsumed {
+		e.notef("no worker consumes %q right now; start one with `worker supervise` or `worker consume %s`", name, name)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/messenger/messenger/app"
 	"github.com/messenger/messenger/internal/human"
 	"github.com/messenger/messenger/internal/ops"
 	"github.com/messenger/messenger/internal/units"
@@ -97,4 +98,23 @@ func printDeadStats(t *table, stats ops.DeadStats) {
 	} else {
 		t.row(human.Count(stats.Total, "dead letter") + ".")
 	}
+}
+
+// withDeadLetters is withOps for a command that does not reach Symfony's failure transports, and says so.
+func (e *env) withDeadLetters(named *string, run func(context.Context, *ops.Ops, []string) error) func(*cobra.Command, []string) error {
+	return e.withApp(inspect, func(ctx context.Context, a *app.App, args []string) error {
+		for _, t := range a.Config.Transports {
+			if t.Scheme() != "doctrine" || !a.Config.IsFailureTransport(t.Name) {
+				continue
+			}
+			text := fmt.Sprintf("the dead letters in %s are Symfony's; use PHP's `bin/console messenger:failed:show`, :retry and :remove for those", t.Name)
+			if *named == t.Name || *named == "" && t.Name == a.Config.FailureTransport {
+				return errors.New(text)
+			}
+			if *named == "" {
+				e.notef("%s", text)
+			}
+		}
+		return run(ctx, ops.New(a.Bus, a.Store), args)
+	})
 }

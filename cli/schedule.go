@@ -10,6 +10,7 @@ import (
 
 	"github.com/messenger/messenger/app"
 	"github.com/messenger/messenger/internal/ops"
+	"github.com/messenger/messenger/internal/upkeep"
 )
 
 func scheduleCommand(e *env) *cobra.Command {
@@ -19,24 +20,17 @@ func scheduleCommand(e *env) *cobra.Command {
 func scheduleListCommand(e *env) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the schedules with their last and next ticks", Args: argCount(0, 0)}
 	format := formatFlag(cmd)
-	cmd.RunE = e.withApp(inspect, func(ctx context.Context, a *app.App, _ []string) error {
-		if err := e.setUp(ctx, a); err != nil { // it may add schedules
-			return err
-		}
-		schedules, err := a.Schedules()
+	cmd.RunE = e.withSchedules(inspect, func(ctx context.Context, o *ops.Ops, schedules []*upkeep.Schedule, _ []string) error {
+		listed, err := o.Schedules(ctx, schedules)
 		if err != nil {
 			return err
 		}
-		listed, err := ops.New(a.Bus, a.Store).Schedules(ctx, schedules)
-		if err != nil {
-			return err
-		}
-		return format.print(e.stdout, listed, func(t *table) { schedulesText(t, listed) })
+		return format.print(e.stdout, listed, func(t *table) { printSchedules(t, listed) })
 	})
 	return cmd
 }
 
-func schedulesText(t *table, schedules []ops.Schedule) {
+func printSchedules(t *table, schedules []ops.Schedule) {
 	if len(schedules) == 0 {
 		t.row("There are no schedules.")
 		return
@@ -53,15 +47,8 @@ func scheduleRunCommand(e *env) *cobra.Command {
 		Short: "Dispatch a schedule's message now, and print its id",
 		Long:  "Dispatch a schedule's message now, and print its id. The schedule's own ticks go on as before.",
 		Args:  argCount(1, 1),
-		RunE: e.withApp(create, func(ctx context.Context, a *app.App, args []string) error {
-			if err := e.setUp(ctx, a); err != nil {
-				return err
-			}
-			schedules, err := a.Schedules()
-			if err != nil {
-				return err
-			}
-			copies, err := ops.New(a.Bus, a.Store).RunSchedule(ctx, schedules, args[0])
+		RunE: e.withSchedules(create, func(ctx context.Context, o *ops.Ops, schedules []*upkeep.Schedule, args []string) error {
+			copies, err := o.RunSchedule(ctx, schedules, args[0])
 			if err != nil {
 				return err
 			}
@@ -75,4 +62,18 @@ func scheduleRunCommand(e *env) *cobra.Command {
 			return nil
 		}),
 	}
+}
+
+// withSchedules is withApp for a command that needs the schedules, which the application's setup may add to.
+func (e *env) withSchedules(needs access, run func(context.Context, *ops.Ops, []*upkeep.Schedule, []string) error) func(*cobra.Command, []string) error {
+	return e.withApp(needs, func(ctx context.Context, a *app.App, args []string) error {
+		if err := e.setUp(ctx, a); err != nil {
+			return err
+		}
+		schedules, err := a.Schedules()
+		if err != nil {
+			return err
+		}
+		return run(ctx, ops.New(a.Bus, a.Store), schedules, args)
+	})
 }

@@ -28,7 +28,7 @@ func (w *Watch) deadLetterSubjects() (subjects []*subject) {
 	var elsewhere []*messenger.Transport
 	for _, t := range w.Bus.Transports() {
 		switch {
-		case !slices.ContainsFunc(w.Bus.Transports(), func(other *messenger.Transport) bool { return other.Failure == t.Name }):
+		case !w.ops.IsFailure(t):
 		case t.Store == w.Store:
 			queues = append(queues, t.Queue)
 		case t.Store != nil:

@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/messenger/messenger/handlers/email"
+	"github.com/messenger/messenger/internal/human"
 )
 
 const messageType = "messenger.alert"
@@ -76,9 +77,5 @@ func AsMail(a Alert) []byte {
 // oneLine keeps users' text short, and within its own line of an alert.
 func oneLine(text string) string {
 	const most = 300
-	line := []rune(strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " "))
-	if len(line) > most {
-		return string(line[:most]) + "..."
-	}
-	return string(line)
+	return human.Line(strings.Join(strings.FieldsFunc(text, unicode.IsControl), " "), most)
 }

@@ -88,7 +88,7 @@ type fileTransaction struct {
 	sender transport.Sender
 }
 
-func (*fileTransaction) StampName() string { return "Transaction" }
+func (*fileTransaction) StampName() string { return "transaction" }
 func (*fileTransaction) Local()            {}
 
 func (t *fileTransaction) Join(store transport.Store) (transport.Sender, error) {

@@ -63,8 +63,8 @@ func (o *Ops) DeadStats(ctx context.Context, q Query) (DeadStats, error) {
 
 // failureQueues returns the queue of the named failure transport, or else those of all in the database.
 func (o *Ops) failureQueues(name string) ([]string, error) {
-	queues := slices.DeleteFunc(o.queues(), func(queue string) bool { return !o.isFailure(o.transportOf(queue)) })
-	if t, ok := o.bus.Transport(name); ok && !o.isFailure(t) {
+	queues := slices.DeleteFunc(o.queues(), func(queue string) bool { return !o.IsFailure(o.transportOf(queue)) })
+	if t, ok := o.bus.Transport(name); ok && !o.IsFailure(t) {
 		return nil, refuse("%s is not a failure transport; leave it out to look in all that are", name)
 	}
 	if name != "" {

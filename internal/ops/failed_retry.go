@@ -23,7 +23,7 @@ type Retry struct {
 func (o *Ops) CheckRetry(r Retry) error {
 	var names []string
 	for _, t := range o.bus.Transports() {
-		if t.Store != nil && !o.isFailure(t) {
+		if t.Store != nil && !o.IsFailure(t) {
 			names = append(names, t.Name)
 		}
 	}
@@ -73,7 +73,7 @@ func (o *Ops) byTarget(letters []sqlqueue.Summary, to string, tally *Tally) map[
 			target = o.homeOf(m.Origin)
 		}
 		switch {
-		case target != nil && !o.isFailure(target):
+		case target != nil && !o.IsFailure(target):
 			groups[target] = append(groups[target], m)
 		case m.Origin == "" || target != nil:
 			tally.skip(m.ID, noOrigin)

@@ -77,7 +77,7 @@ func (o *Ops) Messages(ctx context.Context, q Query) (Page, error) {
 		if err != nil {
 			return Page{}, err
 		}
-		if queues = []string{queue}; o.isFailure(o.transportOf(queue)) {
+		if queues = []string{queue}; o.IsFailure(o.transportOf(queue)) {
 			q.State = cmp.Or(q.State, sqlqueue.Dead)
 		}
 	}
@@ -89,7 +89,7 @@ func (o *Ops) Messages(ctx context.Context, q Query) (Page, error) {
 	var sections []section
 	for _, state := range states {
 		for _, queue := range queues {
-			if o.isFailure(o.transportOf(queue)) == (state == sqlqueue.Dead) {
+			if o.IsFailure(o.transportOf(queue)) == (state == sqlqueue.Dead) {
 				sections = append(sections, section{queue, state})
 			}
 		}

@@ -102,7 +102,7 @@ func (o *Ops) messageOf(s sqlqueue.Summary) Message {
 
 // isDead is also true of what plain SQL has put in a failure transport, with no origin.
 func (o *Ops) isDead(s sqlqueue.Summary) bool {
-	return s.Origin != "" || !s.State.Kept() && o.isFailure(o.transportOf(s.Queue))
+	return s.Origin != "" || !s.State.Kept() && o.IsFailure(o.transportOf(s.Queue))
 }
 
 // missing returns the ids that none of the messages has.

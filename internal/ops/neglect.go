@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -33,6 +34,23 @@ const (
 // Neglected returns the transports that have a [Neglect].
 func (s Stats) Neglected() TransportList {
 	return slices.DeleteFunc(slices.Clone(s.Transports), func(t *TransportStats) bool { return t.Neglect == nil })
+}
+
+// WithoutWorkers returns those of the named transports that no worker consumes.
+// It leaves out those of other stores, whose consumers may be another program's.
+func (o *Ops) WithoutWorkers(ctx context.Context, names []string) (unconsumed []string, err error) {
+	for _, name := range names {
+		if t, ok := o.bus.Transport(name); ok && o.inDatabase(t) {
+			workers, err := o.store.Workers(ctx)
+			if err != nil {
+				return nil, err
+			}
+			if len(consumersOf(t.Queue, workers)) == 0 {
+				unconsumed = append(unconsumed, name)
+			}
+		}
+	}
+	return unconsumed, nil
 }
 
 func consumersOf(queue string, workers []sqlqueue.Worker) []sqlqueue.Worker {

@@ -128,8 +128,8 @@ func (o *Ops) queueNamed(name string, queues []string) (string, error) {
 	return "", notFound("there is no transport %.60q; %s", name, suggest.Hint(name, names))
 }
 
-// isFailure reports whether t takes another transport's dead letters.
-func (o *Ops) isFailure(t *messenger.Transport) bool {
+// IsFailure reports whether t takes another transport's dead letters.
+func (o *Ops) IsFailure(t *messenger.Transport) bool {
 	return t != nil && slices.ContainsFunc(o.bus.Transports(), func(other *messenger.Transport) bool { return other.Failure == t.Name })
 }
 

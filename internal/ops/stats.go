@@ -55,7 +55,7 @@ func (o *Ops) Stats(ctx context.Context) (Stats, error) {
 	var stats Stats
 	for _, t := range o.bus.Transports() {
 		if t.Store != nil {
-			stats.Transports = append(stats.Transports, &TransportStats{Name: t.Name, Failure: o.isFailure(t), store: t.Store, queue: t.Queue})
+			stats.Transports = append(stats.Transports, &TransportStats{Name: t.Name, Failure: o.IsFailure(t), store: t.Store, queue: t.Queue})
 		}
 	}
 	brief, cancel := context.WithTimeout(ctx, brokerTimeout)

@@ -59,7 +59,7 @@ func (p *Project) readTransport(name string, n, messenger *node) Transport {
 		FailureTransport: cmp.Or(r.text(n.get("failure_transport")), r.text(messenger.get("failure_transport"))),
 	}
 	r.flatten(t.Options, "", n.get("options"))
-	switch scheme := Scheme(t.DSN); {
+	switch scheme := schemeOf(t.DSN); {
 	case !slices.Contains(schemes, scheme):
 		r.fail(UnsupportedError(fmt.Sprintf("there is no store for %s:// here", scheme)))
 	case scheme == "sync", scheme == "in-memory":
@@ -74,8 +74,8 @@ func (p *Project) readTransport(name string, n, messenger *node) Transport {
 	return t
 }
 
-// Scheme returns the start of a DSN, or nothing if that could be a secret.
-func Scheme(dsn string) string {
+// schemeOf returns the start of a DSN, or nothing if that could be a secret.
+func schemeOf(dsn string) string {
 	if match := dsnScheme.FindStringSubmatch(dsn); match != nil {
 		return match[1]
 	}
