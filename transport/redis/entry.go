@@ -3,15 +3,12 @@ package redis
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	redigo "github.com/gomodule/redigo/redis"
 
@@ -22,16 +19,6 @@ import (
 // field is the one field of an entry.
 const field = "message"
 
-// An envelope is Messenger's JSON around a message.
-type envelope[Headers any] struct {
-	Body    *string `json:"body"`
-	Headers Headers `json:"headers"`
-	// ID keeps equal messages apart in the sorted set. We also keep it through retries.
-	ID string `json:"uniqid,omitempty"`
-	// Base64 marks a body that is not text, which only an unreadable message has.
-	Base64 bool `json:"base64,omitempty"`
-}
-
 // A parcel is a message ready to store.
 type parcel struct {
 	key   string // a stream, or with a delay a sorted set
@@ -40,19 +27,14 @@ type parcel struct {
 }
 
 func (l *layout) pack(id string, e serializer.Encoded, delay int64) parcel {
-	body := string(e.Body)
-	binary := !utf8.ValidString(body)
-	if binary {
-		body = base64.StdEncoding.EncodeToString(e.Body)
-	}
-	text, _ := json.Marshal(envelope[map[string]string]{&body, e.Headers, id, binary}) // strings always encode
+	text := seal(id, e)
 	switch {
 	case delay > 0:
-		return parcel{l.delayed(), delay, string(text)}
+		return parcel{l.delayed(), delay, text}
 	case l.wrapped:
-		return parcel{l.stream, 0, "s:" + strconv.Itoa(len(text)) + `:"` + string(text) + `";`}
+		return parcel{l.stream, 0, "s:" + strconv.Itoa(len(text)) + `:"` + text + `";`}
 	}
-	return parcel{l.stream, 0, string(text)}
+	return parcel{l.stream, 0, text}
 }
 
 // unpackAll uses all cores, as decoding is most of the time that a large claim takes.
@@ -75,12 +57,12 @@ func (l *layout) unpackAll(entries []entry) []*transport.Delivery {
 func (l *layout) unpack(e entry) *transport.Delivery {
 	value, found := e.value()
 	encoded, id, ok := open(unwrap(value))
-	if !ok || !found {
-		encoded = serializer.Encoded{Body: value}
+	if ok = ok && found; !ok {
+		encoded, id = serializer.Encoded{Body: value}, ""
 	}
 	d := serializer.Decode(encoded)
-	if !ok || !found {
-		serializer.SetDefect(d, errors.New(`the entry has no field "message" with a body and headers in JSON`))
+	if !ok {
+		serializer.SetDefect(d, errNoEnvelope)
 	}
 	d.Queue, d.ID, d.CreatedAt = l.name, cmp.Or(id, e.id), timeOf(e.id)
 	d.DueAt = d.CreatedAt
@@ -106,24 +88,6 @@ func unwrap(value []byte) []byte {
 		_, value, _ = bytes.Cut(bytes.TrimSuffix(value, []byte(`";`)), []byte(`:"`))
 	}
 	return value
-}
-
-func open(text []byte) (e serializer.Encoded, id string, ok bool) {
-	var read envelope[map[string]string]
-	err := json.Unmarshal(text, &read)
-	if _, odd := errors.AsType[*json.UnmarshalTypeError](err); odd { // such as PHP's [] for no headers
-		var loose envelope[json.RawMessage]
-		if err = json.Unmarshal(text, &loose); err == nil {
-			read.Headers, err = transport.DecodeHeaders(string(loose.Headers))
-		}
-	}
-	if err != nil || read.Body == nil || !utf8.Valid(text) {
-		return e, "", false
-	}
-	if e = (serializer.Encoded{Body: []byte(*read.Body), Headers: read.Headers}); read.Base64 {
-		e.Body, err = base64.StdEncoding.DecodeString(*read.Body)
-	}
-	return e, read.ID, err == nil
 }
 
 // timeOf returns when an entry joined its stream.

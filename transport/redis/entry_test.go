@@ -2,6 +2,8 @@ package redis
 
 import (
 	"bytes"
+	"encoding/json"
+	"maps"
 	"testing"
 
 	"github.com/messenger/messenger/transport/serializer"
@@ -23,4 +25,43 @@ func FuzzEntry(f *testing.F) {
 			t.Errorf("%s %q became %s %q", first.ID, first.Body, second.ID, second.Body)
 		}
 	})
+}
+
+// What open takes, encoding/json takes too, and reads alike.
+func FuzzEnvelope(f *testing.F) {
+	for _, seed := range []string{
+		`{"body":"{\"a\":\"\u00e9\ud83d\ude00\/\"}","headers":{"type":"App\\Order"},"uniqid":"1"}`,
+		` { "headers" : [ ] , "more" : [ { } ] , "body" : "" } `, `{"body":"a","body":"b","headers":{"n":1}}`,
+		`{"body":"a"} {}`, `{"body":"a"`, `{"body":"a",}`, `{"body":null}`, `{"body":"\ud83d"}`, `["body","a"]`,
+	} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		got, _, ok := open(text)
+		if !ok {
+			return
+		}
+		var members map[string]json.RawMessage
+		if err := json.Unmarshal(text, &members); err != nil {
+			t.Fatal(err)
+		}
+		var want envelope
+		if err := json.Unmarshal(members["body"], &want.Body); err != nil || members["base64"] == nil && want.Body != string(got.Body) {
+			t.Errorf("the body is %q, want %q (%v)", got.Body, want.Body, err)
+		}
+		if json.Unmarshal(members["headers"], &want.Headers) == nil && !bytes.Contains(text, []byte("null")) && !maps.Equal(got.Headers, want.Headers) {
+			t.Errorf("the headers are %q, want %q", got.Headers, want.Headers)
+		}
+	})
+}
+
+func TestAnEnvelopeIsReadHoweverItIsWritten(t *testing.T) {
+	for _, text := range []string{
+		`{"body":"é/","headers":[]}`, `{"headers":{"n":1},"body":"\u00e9\/"}`, ` { "more" : [ { } ] , "body" : "é/" } `,
+		`{"body":"w6kv","headers":null,"base64":true}`,
+	} {
+		if e, _, ok := open([]byte(text)); !ok || string(e.Body) != "é/" {
+			t.Errorf("%s: got %q, %v", text, e.Body, ok)
+		}
+	}
 }
