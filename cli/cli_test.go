@@ -59,6 +59,8 @@ func TestBadInputGetsOneLineAndCreatesNoDatabase(t *testing.T) {
 		"consume high -m lots":                 "not a size",
 		"supervise mian":                       `did you mean "main"`,
 		"dispatch":                             "TYPE [JSON]",
+		`dispatch {"size":1} --transport low`:  "the type is missing",
+		"dispatch a --transport failed":        "only for dead letters",
 		"dispatch b":                           "no route",
 		"dispatch a {size:1}":                  "not valid JSON",
 		"dispatch a -":                         "empty",
@@ -142,5 +144,13 @@ func TestALargeFileWithABadLastLineDispatchesNothing(t *testing.T) {
 	}
 	if stats := p.run(t, "stats --format json", ""); !regexp.MustCompile(fmt.Sprintf(`"count": ?%d\b`, count)).MatchString(stats.stdout) {
 		t.Errorf("want %d messages, but stats gave %s", count, stats.stdout)
+	}
+}
+
+func TestStatsSuggestsTheNameOfAMistypedTransport(t *testing.T) {
+	p := newProject(t, twoTransports)
+	p.run(t, "migrate", "")
+	if got := p.run(t, "stats hihg low", ""); !strings.Contains(got.stderr, `did you mean "high"`) || !strings.Contains(got.stdout, "low") {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -76,6 +76,8 @@ func (f *dispatchFlags) checkUsage(cmd *cobra.Command, args []string) error {
 		return nil
 	case f.latest && f.unique:
 		return errors.New("--latest replaces the older message and --unique keeps it; give only one")
+	case len(args) > 0 && strings.HasPrefix(strings.TrimSpace(args[0]), "{"): // a catch-all route would take it for a type
+		return errors.New("the type is missing; give it before the JSON, as in `worker dispatch coffee.order '{}'`")
 	}
 	return argCount(1, 2)(cmd, args)
 }

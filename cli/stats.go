@@ -9,6 +9,7 @@ import (
 
 	"github.com/messenger/messenger/internal/human"
 	"github.com/messenger/messenger/internal/ops"
+	"github.com/messenger/messenger/internal/suggest"
 )
 
 func statsCommand(e *env) *cobra.Command {
@@ -32,9 +33,10 @@ func statsCommand(e *env) *cobra.Command {
 
 // onlyNamed returns all if none is named.
 func (e *env) onlyNamed(all ops.TransportList, names []string) ops.TransportList {
+	known := describeEach(all, func(t *ops.TransportStats) string { return t.Name })
 	for _, name := range names {
-		if all.Named(name) == nil {
-			e.notef("there is no transport %.60q to count", name)
+		if !slices.Contains(known, name) {
+			e.notef("there is no transport %.60q to count; %s", name, suggest.Hint(name, known))
 		}
 	}
 	return slices.DeleteFunc(all, func(t *ops.TransportStats) bool { return len(names) > 0 && !slices.Contains(names, t.Name) })

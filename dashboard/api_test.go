@@ -66,6 +66,7 @@ func TestABadRequestGetsOneClearLineAndChangesNothing(t *testing.T) {
 		{"GET /api/messages?type=a&type=b", ``, 400, "more than once"},
 		{"POST /api/messages?delay=1h", `{"type":"job.a"}`, 400, "JSON body"},
 		{"GET /api/messages?state=wating", ``, 400, "waiting"},
+		{"GET /api/messages?transport=high&state=dead", ``, 400, "in its failure transport"},
 		{"GET /api/messages?typ=x", ``, 400, "type"},
 		{"GET /api/messages?max=5000", ``, 400, "1 to 1000"},
 		{"GET /api/messages?key=%00", ``, 400, "UTF-8"},

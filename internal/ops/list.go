@@ -79,6 +79,8 @@ func (o *Ops) Messages(ctx context.Context, q Query) (Page, error) {
 		}
 		if queues = []string{queue}; o.IsFailure(o.transportOf(queue)) {
 			q.State = cmp.Or(q.State, sqlqueue.Dead)
+		} else if q.State == sqlqueue.Dead { // an empty list would say that none of its messages has died
+			return Page{}, refuse("the dead letters of %s are in its failure transport; leave the transport out", q.Transport)
 		}
 	}
 	states := listedStates
