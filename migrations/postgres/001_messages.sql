@@ -13,7 +13,7 @@ CREATE TABLE messenger_messages (
     failures     bigint NOT NULL DEFAULT 0,
     crashes      bigint NOT NULL DEFAULT 0,
     lone_crashes bigint NOT NULL DEFAULT 0,
-    turn         smallint NOT NULL DEFAULT 1,       -- 0 once it is this row's turn with its key
+    turn         smallint NOT NULL DEFAULT 1,       -- with its key: 0 it has the turn, 2 no later row has
     parked       boolean NOT NULL DEFAULT false,    -- waiting for its key, out of the way of claims
     overtaken    boolean NOT NULL DEFAULT false,    -- a dead letter after which its key went on
 
@@ -46,7 +46,7 @@ CREATE TABLE messenger_messages (
 
 CREATE INDEX messenger_messages_due ON messenger_messages (queue_name, available_at, id)
     WHERE NOT parked;
-CREATE INDEX messenger_messages_key ON messenger_messages (queue_name, message_key, turn, id)
+CREATE INDEX messenger_messages_key ON messenger_messages (queue_name, message_key, id NULLS FIRST)
     WHERE message_key IS NOT NULL AND origin IS NULL;
 CREATE INDEX messenger_messages_dead_key ON messenger_messages (origin, message_key)
     WHERE message_key IS NOT NULL AND origin IS NOT NULL;

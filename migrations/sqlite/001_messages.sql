@@ -45,7 +45,7 @@ CREATE TABLE IF NOT EXISTS messenger_messages (
 
 CREATE INDEX IF NOT EXISTS messenger_messages_due ON messenger_messages (queue_name, available_at)
     WHERE NOT parked;
-CREATE INDEX IF NOT EXISTS messenger_messages_key ON messenger_messages (queue_name, message_key, turn)
+CREATE INDEX IF NOT EXISTS messenger_messages_key ON messenger_messages (queue_name, message_key)
     WHERE message_key IS NOT NULL AND origin IS NULL;
 CREATE INDEX IF NOT EXISTS messenger_messages_dead_key ON messenger_messages (origin, message_key)
     WHERE message_key IS NOT NULL AND origin IS NOT NULL;

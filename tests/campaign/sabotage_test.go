@@ -23,14 +23,16 @@ var sabotages = []struct {
 	want    checker.Breach
 }{
 	{"fencing", []patch{
-		{"settle.go", "`id = ANY(@ids) AND token = @token`", "`id = ANY(@ids) AND @token::bigint > 0`"},
+		{"settle_held.go", "ANY(@ids) AND token = @token", "ANY(@ids) AND @token::bigint > 0"},
+		{"settle_held.go", "last_id AND token = @token", "last_id AND @token::bigint > 0"},
 		{"settle.go", " AND token = s.claim", ""},
 		{"tx.go", "err != nil || held == 1", "err != nil || held <= 1"},
 	}, "freeze-worker", checker.EffectDoubled},
 
-	// Upkeep mends stranded keys with this same statement, so it cannot hide the damage.
+	// Upkeep mends stranded keys with the second statement, so it cannot hide the damage.
 	{"key release", []patch{
-		{"keys.go", "RETURNING seconds(available_at)", "AND false RETURNING seconds(available_at)"},
+		{"keys_pass.go", "SET parked = false,", "SET"},
+		{"keys.go", "SET parked = false", "SET parked = true"},
 	}, "kill-worker", checker.Stranded},
 
 	// A dead letter becomes a delete and, a moment later, an insert. Only a kill between the two shows it.

@@ -10,28 +10,44 @@ import (
 
 // How the messages of a key take turns.
 //
-// A key's head is its first live row by (turn, id). Two things always hold:
+// A key's head is the row that has its turn, or else its first live row by id.
+// The two differ when a row with a lower id commits late. Two things always hold:
 //
-//   - Only a row with turn 0 may run, and a key has at most one. It keeps its turn
-//     through retries, releases and crashes, so nothing overtakes it.
+//   - Only a row that has the turn may run, and a key has at most one. It keeps
+//     its turn through retries, releases and crashes, so nothing overtakes it.
 //   - The head is not parked, so a claim will find it.
 //
 // Producers only insert. A worker claims a keyed row like any other, and then
-// either gives it the turn or parks it (keys_admit.go). Whatever may change a key's
-// head runs in [Store.underKeys], which unparks the next.
+// either gives it the turn or parks it (keys_admit.go). A row that ends passes the
+// turn on (keys_pass.go). Whatever may change a key's head runs in [Store.underKeys].
+
+// The values of the column turn. No index covers it, so that passing the turn
+// touches none. Instead [holderOfKey] reads a key's rows as far as the first that is marked.
+const (
+	hasTurn  = `0`
+	unmarked = `1`
+	// nextUp marks a row that was its key's head. No later row gets the turn while it lives.
+	nextUp = `2`
+)
 
 // keyBuckets bounds the locks that one transaction takes. A lock for each key
 // would use up PostgreSQL's shared memory.
 const keyBuckets = 256
 
+// Parts of statements about a key k.
 const (
-	keyList = `unnest(@key_queues::text[], @keys::text[]) AS k(queue, name)`
-	heads   = `ANY(ARRAY(SELECT (` + headOfKey + `) FROM ` + keyList + `))`
+	keyList   = `unnest(@key_queues::text[], @keys::text[]) AS k(queue, name)`
+	rowsOfKey = `FROM messenger_messages WHERE queue_name = k.queue AND message_key = k.name AND origin IS NULL`
+	// byID is an order that the index of keys has and the primary key has not, whatever the statistics say.
+	byID = `id NULLS FIRST`
 
-	needsNoAdmission = `available_at <= now() AND key_mode IS DISTINCT FROM 'latest'`
+	firstOfKey  = `SELECT id ` + rowsOfKey + ` ORDER BY ` + byID + ` LIMIT 1`
+	holderOfKey = `SELECT CASE WHEN turn = ` + hasTurn + ` THEN id END ` + rowsOfKey + ` AND turn <> ` + unmarked + ` ORDER BY ` + byID + ` LIMIT 1`
 
-	headOfKey = `SELECT id FROM messenger_messages
-		WHERE queue_name = k.queue AND message_key = k.name AND origin IS NULL ORDER BY turn, id LIMIT 1`
+	// keyOfRow makes k of a row m.
+	keyOfRow = `(SELECT m.queue_name AS queue, m.message_key AS name) AS k`
+	// isHead is true of a row m that is its key's first, unless a later one has the turn.
+	isHead = `m.id = coalesce((SELECT (` + holderOfKey + `) FROM ` + keyOfRow + `), m.id)`
 )
 
 var (
@@ -40,79 +56,57 @@ var (
 	lockKeys = &statement{Postgres: `
 		SELECT count(pg_advisory_xact_lock(hashtext('messenger keys'), bucket)) FROM unnest(@buckets::int[]) AS bucket`}
 
-	// unparkHeads also gives a due head its turn, parked or not, which spares it
-	// the admission after its claim. One that may yet be superseded cannot skip that.
-	unparkHeads = &statement{SQL: `
-		UPDATE messenger_messages SET parked = false,
-			turn = CASE WHEN ` + needsNoAdmission + ` THEN 0 ELSE turn END
-		WHERE id = ` + heads + ` AND (parked OR turn = 1 AND token IS NULL AND ` + needsNoAdmission + `)
-		RETURNING seconds(available_at)`}
+	// unparkFirsts does not look for a later row that has the turn. If there is
+	// one, the next claim parks the first again.
+	unparkFirsts = unparking(`
+		UPDATE messenger_messages SET parked = false
+		WHERE id = ANY(ARRAY(SELECT (` + firstOfKey + `) FROM ` + keyList + `)) AND parked`)
+)
 
-	// markOvertaken marks the dead letters that a later message of their key has
-	// passed. It runs while that message is still there, to see that it is still held.
-	markOvertaken = &statement{
-		Postgres: `
-			UPDATE messenger_messages SET overtaken = true WHERE id = ANY(ARRAY(
-				SELECT unnest(ARRAY(SELECT id FROM messenger_messages WHERE ` + overtakenBy + `)) FROM ` + doneList + `
-				WHERE (SELECT true FROM messenger_messages WHERE origin IS NOT NULL AND message_key IS NOT NULL ORDER BY origin LIMIT 1)))`,
-		SQLite: `
-			UPDATE messenger_messages SET overtaken = true WHERE id IN (
-				SELECT id FROM ` + doneList + ` CROSS JOIN messenger_messages WHERE ` + overtakenBy + `)`,
+// unparking makes an update return when its rows are due, for [keySet.noteUnparked].
+func unparking(update string) *statement {
+	return &statement{
+		Postgres: `WITH unparked AS (` + update + ` RETURNING available_at)
+			SELECT seconds(min(available_at)) FROM unparked HAVING count(*) > 0`,
+		SQLite: update + ` RETURNING seconds(available_at)`,
 	}
-)
-
-const (
-	doneList    = `unnest(@done_queues::text[], @done_keys::text[], @done_ids::bigint[], @done_tokens::bigint[]) AS k(queue, name, done, claim)`
-	overtakenBy = `origin = k.queue AND message_key = k.name AND id + 0 < k.done AND NOT overtaken
-		AND k.claim = (SELECT token FROM messenger_messages WHERE id = k.done)`
-)
+}
 
 // A key is scoped to its queue.
 type key struct{ queue, name string }
 
 // A keySet is the keys that one transaction touches, and then what happened to them.
 type keySet struct {
-	keys   map[key]bool
-	latest map[latestKey]bool    // where rows may be outdated
-	done   []*transport.Delivery // handled, and so overtaking dead letters
+	locked [keyBuckets]bool
+	keys   map[key]bool       // whose first rows may need unparking
+	latest map[latestKey]bool // where rows may be outdated
 
 	superseded []transport.Superseded
 	unparked   *position // the earliest
 }
+
+// lock is enough for a key whose turn is passed on by [passTurns].
+func (ks *keySet) lock(name string) { ks.locked[crc32.ChecksumIEEE([]byte(name))%keyBuckets] = true }
 
 func (ks *keySet) add(queue, name string) {
 	if ks.keys == nil {
 		ks.keys = map[key]bool{}
 	}
 	ks.keys[key{queue, name}] = true
-}
-
-func keysOf(settlements []transport.Settlement) *keySet {
-	ks := new(keySet)
-	for _, s := range settlements {
-		d := s.Delivery
-		if d.Key == "" {
-			continue
-		}
-		ks.add(d.Queue, d.Key)
-		switch {
-		case s.Action == transport.Done:
-			ks.done = append(ks.done, d)
-		case d.KeyMode == transport.Latest:
-			ks.addLatest(d.Queue, d.Key, d.Type)
-		}
-	}
-	return ks
+	ks.lock(name)
 }
 
 // underKeys makes one transaction of steps that may change the keys' heads.
 func (s *Store) underKeys(ks *keySet, steps ...step) []step {
-	if len(ks.keys) == 0 {
+	if !slices.Contains(ks.locked[:], true) {
 		return steps
 	}
 	a := ks.addArgs(args{"token": 0})
 	supersede, report := s.supersede(ks, a)
-	all := slices.Concat([]step{lockKeys.With(a)}, ks.overtake(), steps, supersede, []step{ks.unpark(a)})
+	all := slices.Concat([]step{lockKeys.With(a)}, steps, supersede)
+	if len(ks.keys) > 0 {
+		all = append(all, unparkFirsts.With(a).Each(ks.noteUnparked))
+	}
 	if report != nil {
 		all = append(append(all, sqldb.Commit), report...)
 	}
@@ -126,32 +120,21 @@ func (ks *keySet) addArgs(a args) args {
 	)
 	for k := range ks.keys {
 		queues, names = append(queues, k.queue), append(names, k.name)
-		buckets = append(buckets, int32(crc32.ChecksumIEEE([]byte(k.name))%keyBuckets))
 	}
-	slices.Sort(buckets)
-	a["key_queues"], a["keys"], a["buckets"] = queues, names, slices.Compact(buckets)
+	for bucket, locked := range ks.locked {
+		if locked {
+			buckets = append(buckets, int32(bucket))
+		}
+	}
+	a["key_queues"], a["keys"], a["buckets"] = queues, names, buckets
 	return a
 }
 
-func (ks *keySet) unpark(a args) step {
-	return unparkHeads.With(a).Each(func(row sqldb.Row) error {
-		var p position
-		err := row.Scan(&p.at)
-		if ks.unparked == nil || p.at < ks.unparked.at {
-			ks.unparked = &p
-		}
-		return err
-	})
-}
-
-func (ks *keySet) overtake() []step {
-	if len(ks.done) == 0 {
-		return nil
+func (ks *keySet) noteUnparked(row sqldb.Row) error {
+	var p position
+	err := row.Scan(&p.at)
+	if ks.unparked == nil || p.at < ks.unparked.at {
+		ks.unparked = &p
 	}
-	return []step{markOvertaken.With(args{
-		"done_queues": column(ks.done, func(d **transport.Delivery) string { return (*d).Queue }),
-		"done_keys":   column(ks.done, func(d **transport.Delivery) string { return (*d).Key }),
-		"done_ids":    column(ks.done, func(d **transport.Delivery) int64 { return idOf(*d) }),
-		"done_tokens": column(ks.done, func(d **transport.Delivery) int64 { return (*d).Token }),
-	})}
+	return err
 }

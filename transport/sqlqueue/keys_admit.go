@@ -12,11 +12,13 @@ import (
 // would let a fast stream of them starve the key. A head of another type is left
 // to its own admission, as it may itself be outdated.
 const giveTurns = `
-	UPDATE messenger_messages SET turn = 0, parked = false, ` + claimed + `
-	WHERE id = ` + heads + ` AND ` + notVoided + `
-	  AND (token = @token AND turn = 1
+	UPDATE messenger_messages AS m SET turn = ` + hasTurn + `, parked = false, ` + claimed + `
+	WHERE id = ANY(ARRAY(SELECT (` + firstOfKey + `) FROM ` + keyList + ` UNION ALL SELECT id FROM unnest(@holders::bigint[]) AS h(id)))
+	  AND ` + notVoided + `
+	  AND (token = @token AND turn <> ` + hasTurn + `
 	       OR key_mode = 'latest' AND ` + notRunning + ` AND available_at <= now() AND coalesce(expires_at > now(), true)
-	          AND (queue_name, message_key, type) IN (SELECT queue, name, kind FROM ` + latestList + `))`
+	          AND (queue_name, message_key, type) IN (SELECT queue, name, kind FROM ` + latestList + `))
+	  AND ` + isHead
 
 var (
 	admitHeads = &statement{Postgres: picking(giveTurns), SQLite: giveTurns + ` RETURNING id`}
@@ -25,7 +27,7 @@ var (
 	// come back to life, and then no reaper will.
 	parkOthers = &statement{SQL: `
 		UPDATE messenger_messages SET parked = ` + notVoided + `, ` + unclaimed + `
-		WHERE ` + stillHeld + ` AND (turn = 1 OR NOT ` + notVoided + `)`}
+		WHERE ` + stillHeld + ` AND (turn <> ` + hasTurn + ` OR NOT ` + notVoided + `)`}
 
 	// parkAhead parks the blocked rows among a queue's next thousand. A latest
 	// row is left to its own admission, where it supersedes what blocks it.
@@ -35,10 +37,10 @@ var (
 			SELECT candidate FROM (
 				SELECT id AS candidate, queue_name AS queue, message_key AS name, key_mode AS mode FROM messenger_messages
 				WHERE queue_name = @queue AND NOT parked AND available_at >= to_timestamp(@from_at) AND available_at <= now()
-				  AND token IS NULL AND origin IS NULL
+				  AND token IS NULL AND origin IS NULL AND turn <> ` + hasTurn + `
 				ORDER BY available_at, id LIMIT 1000
 			) AS k
-			WHERE name IS NOT NULL AND mode IS DISTINCT FROM 'latest' AND candidate <> (` + headOfKey + `)))
+			WHERE name IS NOT NULL AND mode IS DISTINCT FROM 'latest' AND candidate <> (` + firstOfKey + `)))
 		  AND token IS NULL`}
 )
 
@@ -49,6 +51,7 @@ func (c *claim) admit(ctx context.Context, queues []string, rows []claimedRow) (
 	var (
 		keys       keySet
 		candidates []int64
+		holders    []int64 // those of them that have the turn already
 		claimed    = len(rows)
 		last       claimedRow
 	)
@@ -61,7 +64,9 @@ func (c *claim) admit(ctx context.Context, queues []string, rows []claimedRow) (
 		default:
 			return false
 		}
-		candidates, last = append(candidates, row.id), row
+		if candidates, last = append(candidates, row.id), row; row.hasTurn {
+			holders = append(holders, row.id)
+		}
 		return true
 	})
 	if len(candidates) == 0 {
@@ -69,17 +74,16 @@ func (c *claim) admit(ctx context.Context, queues []string, rows []claimedRow) (
 	}
 
 	admitted, err := c.fetch(ctx, queues, func(a args, pick picker) (transaction, afterCommit []step) {
-		a["ids"] = candidates
+		a["ids"], a["holders"] = candidates, holders
 		supersede, report := c.store.supersede(&keys, keys.addArgs(a))
 		steps := slices.Concat([]step{lockWorker.With(a), lockKeys.With(a)}, supersede, []step{pick(admitHeads)})
 		if c.store.options.Queues[queues[0]].MaxConcurrency > 0 {
 			steps = append(steps, takeSlots.With(a))
 		}
-		steps = append(steps, parkOthers.With(a))
 		if supersede != nil {
-			steps = append(steps, keys.unpark(a))
+			steps = append(steps, unparkFirsts.With(a))
 		}
-		return steps, report
+		return append(steps, parkOthers.With(a)), report
 	})
 	if err != nil {
 		return nil, err

@@ -22,7 +22,7 @@ func (ks *keySet) addLatest(queue, name, kind string) {
 const (
 	// notRunning is true of a row whose handler cannot have started. @token is
 	// that of the claim being admitted, if there is one.
-	notRunning = `(turn = 1 OR ` + letGo + ` OR token = @token)`
+	notRunning = `(turn <> ` + hasTurn + ` OR ` + letGo + ` OR token = @token)`
 
 	latestList = `unnest(@latest_queues::text[], @latest_keys::text[], @latest_types::text[]) AS k(queue, name, kind)`
 	ofThatKind = `message_key = k.name AND type = k.kind AND key_mode = 'latest'`
@@ -30,7 +30,7 @@ const (
 	// newest is a row that is still waiting for its turn, and so will start after
 	// every commit that we can see. One that has the turn may have started before.
 	newest = `(SELECT id FROM messenger_messages WHERE queue_name = k.queue AND origin IS NULL AND ` + ofThatKind + `
-		AND turn > 0 ORDER BY turn DESC, id DESC LIMIT 1)`
+		AND turn <> ` + hasTurn + ` ORDER BY id DESC NULLS LAST LIMIT 1)`
 
 	liveOutdated = `queue_name = k.queue AND origin IS NULL AND ` + ofThatKind + ` AND id + 0 < ` + newest
 	deadOutdated = `origin = k.queue AND ` + ofThatKind + ` AND id + 0 < ` + newest
@@ -38,11 +38,11 @@ const (
 
 var (
 	removeOutdated = removing(
-		`id = ANY(ARRAY(
+		`WHERE id = ANY(ARRAY(
 			SELECT unnest(ARRAY(SELECT id FROM messenger_messages WHERE `+liveOutdated+`)
 			           || ARRAY(SELECT id FROM messenger_messages WHERE `+deadOutdated+`))
 			FROM `+latestList+`)) AND `+notRunning,
-		`id IN (
+		`WHERE id IN (
 			SELECT id FROM `+latestList+` CROSS JOIN messenger_messages WHERE `+liveOutdated+` UNION ALL
 			SELECT id FROM `+latestList+` CROSS JOIN messenger_messages WHERE `+deadOutdated+`) AND `+notRunning,
 		`id, coalesce(origin, queue_name) AS queue, type, message_key`,

@@ -107,14 +107,15 @@ func (m *model) checkTable() {
 	m.checkKeys()
 }
 
-// checkKeys wants no key's head parked, and no row but the head to have the turn.
+// checkKeys wants no key's head parked, no row but the head to have the turn, and no mark to hide it.
 func (r *rig) checkKeys() {
 	r.Helper()
 	broken := r.texts(`
 		SELECT id FROM (
-			SELECT id, parked, turn, row_number() OVER (PARTITION BY queue_name, message_key ORDER BY turn, id) AS place
+			SELECT id, parked, turn, row_number() OVER (PARTITION BY queue_name, message_key ORDER BY turn <> 0, id) AS place,
+			       count(*) FILTER (WHERE turn <> 1) OVER (PARTITION BY queue_name, message_key ORDER BY id) AS marks
 			FROM messenger_messages WHERE message_key IS NOT NULL AND origin IS NULL
-		) AS m WHERE place = 1 AND parked OR place > 1 AND turn = 0`)
+		) AS m WHERE place = 1 AND parked OR turn = 0 AND (place > 1 OR marks > 1)`)
 	if len(broken) > 0 {
 		r.Errorf("the rows %s are parked heads, or have a turn that is not theirs", broken)
 	}

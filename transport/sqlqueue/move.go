@@ -11,7 +11,7 @@ import (
 const (
 	// startsAfresh makes a row live and due, with whole budgets.
 	startsAfresh = `queue_name = @to, origin = NULL, available_at = now(), ` + unclaimed + `,
-		failures = 0, crashes = 0, lone_crashes = 0, turn = 1, parked = false, overtaken = false`
+		failures = 0, crashes = 0, lone_crashes = 0, turn = ` + unmarked + `, parked = false, overtaken = false`
 
 	uniqueIsTaken = `(m.key_mode IS NOT DISTINCT FROM 'unique' AND (
 		SELECT id FROM messenger_messages

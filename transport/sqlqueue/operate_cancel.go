@@ -10,7 +10,7 @@ import (
 const asListed = `id = ANY(@ids) AND queue_name = @queue AND ` + letGo
 
 var (
-	removeUnclaimed = removing(asListed, asListed, "id", "")
+	removeUnclaimed = removing(`WHERE `+asListed, `WHERE `+asListed, "id", "")
 
 	requestCancels = &statement{SQL: `
 		INSERT INTO messenger_cancels (message_id) SELECT id FROM messenger_messages WHERE id = ANY(@ids) ORDER BY id

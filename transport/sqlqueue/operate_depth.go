@@ -18,9 +18,11 @@ const (
 			SELECT m.id, m.message_key::text, n + 1 FROM hop CROSS JOIN messenger_messages AS m
 			WHERE n < ` + mostHops + ` AND m.id = ANY(ARRAY(
 				SELECT id FROM messenger_messages WHERE ` + inKeyRows + ` AND message_key > hop.name
-				ORDER BY message_key, turn, id LIMIT 1))
+				ORDER BY message_key, ` + byID + ` LIMIT 1))
 		)`
 	mostHops = `5000`
+	// awaitsAdmission is true of a key's first row that is its head, and has yet to get the turn.
+	awaitsAdmission = `token IS NULL AND NOT parked AND turn <> ` + hasTurn
 	// pastFirstHeads is true of the keys that firstHeads did not get to.
 	pastFirstHeads = `message_key > (SELECT name FROM hop WHERE n = ` + mostHops + `)`
 )
@@ -37,14 +39,14 @@ var countQueue = &statement{SQL: firstHeads + `
 	       coalesce(seconds(now()) - seconds(min(available_at) FILTER (WHERE token IS NULL)), 0)
 	FROM (
 		SELECT token, available_at, message_key IS NOT NULL AND origin IS NULL AS keyed FROM messenger_messages
-		WHERE ` + inDueRows + ` AND (message_key IS NULL OR origin IS NOT NULL OR token IS NOT NULL)
+		WHERE ` + inDueRows + ` AND (message_key IS NULL OR origin IS NOT NULL OR token IS NOT NULL OR turn = ` + hasTurn + `)
 		UNION ALL
-		SELECT token, available_at, true FROM hop CROSS JOIN messenger_messages WHERE id = ANY(ARRAY[hop.head]) AND token IS NULL
+		SELECT token, available_at, true FROM hop CROSS JOIN messenger_messages WHERE id = ANY(ARRAY[hop.head]) AND ` + awaitsAdmission + `
 		UNION ALL
 		SELECT token, available_at, true FROM (
-			SELECT token, available_at, message_key, lag(message_key) OVER (ORDER BY message_key, turn, id) AS previous
+			SELECT token, available_at, turn, parked, message_key, lag(message_key) OVER (ORDER BY message_key, ` + byID + `) AS previous
 			FROM messenger_messages WHERE ` + inKeyRows + ` AND ` + pastFirstHeads + `
-		) AS later WHERE previous IS DISTINCT FROM message_key AND token IS NULL AND EXISTS (SELECT 1 FROM hop WHERE n = ` + mostHops + `)
+		) AS later WHERE previous IS DISTINCT FROM message_key AND ` + awaitsAdmission + ` AND EXISTS (SELECT 1 FROM hop WHERE n = ` + mostHops + `)
 	) AS unblocked`}
 
 // Depth implements [transport.Store].

@@ -20,8 +20,8 @@ var (
 
 	findBlockedKeys = &statement{SQL: `
 		SELECT message_key, head, count(*), seconds(now()) - seconds(min(available_at)) AS waited FROM (
-			SELECT id, message_key, available_at, first_value(id) OVER (PARTITION BY message_key ORDER BY turn, id) AS head
-			FROM messenger_messages WHERE ` + inKeyRows + `
+			SELECT id, message_key, available_at, coalesce(min(id) FILTER (WHERE turn = ` + hasTurn + `) OVER of_key, min(id) OVER of_key) AS head
+			FROM messenger_messages WHERE ` + inKeyRows + ` WINDOW of_key AS (PARTITION BY message_key)
 		) AS keyed WHERE id <> head GROUP BY message_key, head
 		HAVING min(available_at) <= after(now(), -@least::float8) ORDER BY waited DESC, message_key LIMIT @max`}
 )

@@ -40,7 +40,7 @@ const (
 	inState = stateOfRow + ` = @state AND ` + ofType
 
 	// headInState spares most blocked rows that are not yet parked a search for their head.
-	headInState = ofType + ` AND CASE WHEN message_key IS NULL OR id IN (SELECT head FROM hop) OR ` + pastFirstHeads + `
+	headInState = ofType + ` AND CASE WHEN message_key IS NULL OR turn = ` + hasTurn + ` OR id IN (SELECT head FROM hop) OR ` + pastFirstHeads + `
 		THEN ` + stateOfRow + ` = @state END`
 
 	afterTime = `@after_at::text::timestamptz`
@@ -73,12 +73,12 @@ var (
 		ORDER BY available_at, id LIMIT @max`}
 
 	listBlocked = &statement{SQL: selectSummary + `
-		WHERE ` + inKeyRows + ` AND (message_key, turn, id) > (@after_key::text, @after_turn, @after_id) AND ` + inState + `
-		ORDER BY message_key, turn, id LIMIT @max`}
+		WHERE ` + inKeyRows + ` AND (message_key, id) > (@after_key::text, @after_id) AND ` + inState + `
+		ORDER BY message_key, ` + byID + ` LIMIT @max`}
 
 	listOfKey = &statement{SQL: selectSummary + `
-		WHERE ` + inKeyRows + ` AND message_key = @key::text AND (turn, id) > (@after_turn, @after_id) AND ` + inState + `
-		ORDER BY turn, id LIMIT @max`}
+		WHERE ` + inKeyRows + ` AND message_key = @key::text AND id > @after_id AND ` + inState + `
+		ORDER BY ` + byID + ` LIMIT @max`}
 
 	listDead = &statement{SQL: selectSummary + `
 		WHERE ` + inDueRows + ` AND (available_at, id) < (` + afterTime + `, @after_id) AND ` + matchesDeadFilter + `
@@ -101,7 +101,7 @@ func (s *Store) List(ctx context.Context, l Listing) (page []Summary, err error)
 	}
 	a := l.addArgs(args{
 		"queue": l.Queue, "state": string(l.State), "max": l.Max,
-		"after_at": cmp.Or(l.After.At, start), "after_key": l.After.Key, "after_turn": l.After.Turn, "after_id": l.After.ID,
+		"after_at": cmp.Or(l.After.At, start), "after_key": l.After.Key, "after_id": l.After.ID,
 	})
 	err = s.read(ctx, list.With(a).Each(collectSummaries(&page)))
 	return page, err

@@ -38,29 +38,33 @@ const (
 
 	mayReturn = retriable + ` AND (@out_of_order::bool OR NOT overtaken) AND NOT ` + uniqueIsTaken
 
-	// laterTurn is the later row of m's key that has the turn.
-	laterTurn = `FROM messenger_messages
-		WHERE queue_name = @to AND message_key = m.message_key AND origin IS NULL AND turn = 0 AND id + 0 > m.id`
+	// withHolders finds the rows that have the turn with the letters' keys, once for each key.
+	withHolders = `
+		WITH holders AS MATERIALIZED (
+			SELECT id AS holder, message_key AS name FROM messenger_messages WHERE id = ANY(ARRAY(
+				SELECT (` + holderOfKey + `)
+				FROM (SELECT DISTINCT @to::text AS queue, message_key AS name FROM messenger_messages WHERE id = ANY(@ids)) AS k)))`
+	// laterHolder is the later row of m's key that has the turn.
+	laterHolder = `(SELECT holder FROM holders WHERE name = m.message_key AND holder > m.id)`
 )
 
 var (
 	// takeBackTurns lets the older row go first. A claim needs no key's lock to
 	// start a row that has the turn, so this waits for the row and looks again.
-	takeBackTurns = &statement{SQL: `
-		UPDATE messenger_messages SET turn = 1
-		WHERE id = ANY(ARRAY(
-			SELECT (SELECT id ` + laterTurn + `) FROM messenger_messages AS m WHERE ` + mayReturn + ` AND message_key IS NOT NULL))
-		  AND ` + letGo}
+	takeBackTurns = &statement{SQL: withHolders + `
+		UPDATE messenger_messages SET turn = ` + nextUp + `
+		WHERE id = ANY(ARRAY(SELECT ` + laterHolder + ` FROM messenger_messages AS m WHERE ` + mayReturn + `)) AND ` + letGo}
 
-	reviveDead = &statement{SQL: `
+	reviveDead = &statement{SQL: withHolders + `
 		UPDATE messenger_messages AS m SET ` + startsAfresh + `, expires_at = after(now(), ttl)
-		WHERE ` + mayReturn + ` AND (message_key IS NULL OR @out_of_order::bool OR (SELECT id ` + laterTurn + `) IS NULL)
+		WHERE ` + mayReturn + ` AND (@out_of_order::bool OR ` + laterHolder + ` IS NULL)
 		RETURNING id`}
 
-	judgeDead = &statement{SQL: `
+	judgeDead = &statement{SQL: withHolders + `
 		SELECT id, CASE WHEN overtaken AND NOT @out_of_order::bool THEN 'overtaken'
 		                WHEN ` + uniqueIsTaken + ` THEN 'key_taken'
-		                WHEN NOT @out_of_order::bool AND (SELECT NOT (` + letGo + `) ` + laterTurn + `) THEN 'overtaking'
+		                WHEN NOT @out_of_order::bool
+		                     AND (SELECT NOT (` + letGo + `) FROM messenger_messages WHERE id = ` + laterHolder + `) THEN 'overtaking'
 		                ELSE @otherwise::text END
 		FROM messenger_messages AS m WHERE ` + retriable}
 )

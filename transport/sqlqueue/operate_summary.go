@@ -61,17 +61,16 @@ type Summary struct {
 // A Position is a message's place in a listing, which stays valid when the
 // message has gone. The zero Position is the start.
 type Position struct {
-	At   string `json:"a,omitempty"` // as the database writes it, and so exact
-	Key  string `json:"k,omitempty"`
-	Turn int    `json:"t,omitempty"`
-	ID   int64  `json:"i,omitempty"`
+	At  string `json:"a,omitempty"` // as the database writes it, and so exact
+	Key string `json:"k,omitempty"`
+	ID  int64  `json:"i,omitempty"`
 }
 
 // Parts of statements about a row m.
 const (
-	headOfRow = `CASE WHEN m.message_key IS NULL OR m.origin IS NOT NULL THEN m.id ELSE (
-		SELECT id FROM messenger_messages
-		WHERE queue_name = m.queue_name AND message_key = m.message_key AND origin IS NULL ORDER BY turn, id LIMIT 1) END`
+	// headOfRow takes a key's first row for its head, which spares it a search for the one that has the turn.
+	headOfRow = `CASE WHEN m.message_key IS NULL OR m.origin IS NOT NULL OR m.turn = ` + hasTurn + ` THEN m.id
+		ELSE (SELECT (` + firstOfKey + `) FROM ` + keyOfRow + `) END`
 
 	stateOfRow = `CASE WHEN token IS NOT NULL THEN 'running' WHEN origin IS NOT NULL THEN 'dead'
 		WHEN parked OR id <> ` + headOfRow + ` THEN 'blocked'
@@ -82,11 +81,11 @@ const (
 
 	selectSummary = `SELECT ` + commonColumns + stateOfRow + `,
 		seconds(CASE WHEN token IS NULL THEN available_at ELSE delivered_at END), seconds(expires_at), coalesce(worker, 0),
-		` + headOfRow + ` AS head, crashes, last_error, coalesce(origin, ''), overtaken, available_at::text AS place, turn
+		` + headOfRow + ` AS head, crashes, last_error, coalesce(origin, ''), overtaken, available_at::text AS place
 		FROM messenger_messages AS m`
 
 	selectKeptSummary = `SELECT ` + commonColumns + `outcome,
-		seconds(finished_at), NULL::float8, 0, id AS head, 0, '', '', false, finished_at::text AS place, 0
+		seconds(finished_at), NULL::float8, 0, id AS head, 0, '', '', false, finished_at::text AS place
 		FROM messenger_handled`
 )
 
@@ -131,7 +130,7 @@ func collectSummaries(summaries *[]Summary) func(sqldb.Row) error {
 			head                 int64
 		)
 		err := row.Scan(&m.ID, &m.Queue, &m.Type, &m.Key, &mode, &m.Size, &created, &m.Failures, &state,
-			&at, &expires, &m.Worker, &head, &m.Crashes, &m.Error, &m.Origin, &m.Overtaken, &m.Position.At, &m.Position.Turn)
+			&at, &expires, &m.Worker, &head, &m.Crashes, &m.Error, &m.Origin, &m.Overtaken, &m.Position.At)
 		m.State, m.Position.Key, m.Position.ID = State(state), m.Key, m.ID
 		m.CreatedAt, m.At, m.ExpiresAt = optionalTime(created), optionalTime(at), optionalTime(expires)
 		if m.Key != "" {

@@ -3,7 +3,6 @@ package sqlqueue
 import (
 	"log/slog"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/messenger/messenger/internal/testenv"
@@ -16,7 +15,7 @@ import (
 func TestSQLitePlansUseTheRightIndex(t *testing.T) {
 	t.Parallel()
 	const (
-		byID    = `INTEGER PRIMARY KEY \(rowid=\?\)`
+		byID    = `INTEGER PRIMARY KEY \((rowid=\?|rowid>\? AND rowid<\?)\)`
 		byKey   = byID + `|_key \((queue_name|origin)=\? AND message_key=\?`
 		byFront = byKey + `|_due \(queue_name=\?`
 	)
@@ -27,7 +26,8 @@ func TestSQLitePlansUseTheRightIndex(t *testing.T) {
 		"peekQueues": {peekQueues, byFront}, "claimDue": {claimDue, byFront}, "claimWithinLimits": {claimWithinLimits, byFront},
 		"queueIsBusy": {queueIsBusy, byFront}, "findHeld": {findHeld, byFront}, "parkAhead": {parkAhead, byFront},
 
-		"admitHeads": {admitHeads, byKey}, "unparkHeads": {unparkHeads, byKey}, "markOvertaken": {markOvertaken, byKey},
+		"admitHeads": {admitHeads, byKey}, "unparkFirsts": {unparkFirsts, byKey},
+		"passTurns": {passTurns, byKey}, "markOvertaken": {markOvertaken, byKey},
 		"removeOutdated": {removeOutdated.plain, byKey}, "copyOutdated": {removeOutdated.copyFirst, byKey},
 
 		"fetchPicked": {fetchPicked, byID}, "parkOthers": {parkOthers, byID}, "handBack": {handBack, byID},
@@ -35,6 +35,7 @@ func TestSQLitePlansUseTheRightIndex(t *testing.T) {
 		"markHandled": {markHandled, byID}, "releaseHeld": {releaseHeld, byID}, "readCancels": {readCancels, byID},
 		"takeSlots": {takeSlots, byID}, "chargeRate": {chargeRate, byID},
 	}
+	namesTheTable := regexp.MustCompile(`messenger_messages|^(SCAN|SEARCH) (held|m)\b`)
 	fill := func(n, key string) string {
 		return `WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ` + n + `)
 			INSERT INTO messenger_messages (queue_name, type, body, message_key) SELECT 'q', 't', '', ` + key + ` FROM n; `
@@ -51,7 +52,7 @@ func TestSQLitePlansUseTheRightIndex(t *testing.T) {
 			s := sqliteAfter(t, history)
 			for name, test := range statements {
 				for _, line := range queryPlan(t, s, test.statement) {
-					if strings.Contains(line, "messenger_messages") && !regexp.MustCompile(`^SEARCH .*(`+test.allowed+`)`).MatchString(line) {
+					if namesTheTable.MatchString(line) && !regexp.MustCompile(`^SEARCH .*(`+test.allowed+`)`).MatchString(line) {
 						t.Errorf("%s: %s", name, line)
 					}
 				}

@@ -56,16 +56,16 @@ func TestPlansHoldAsTheTableFills(t *testing.T) {
 			for _, backlog := range backlogs {
 				r.fill(15_000, backlog[0], backlog[1])
 			}
-			r.wantFewPages("with the old plans", tour)
+			r.wantFewPages("with the old plans", 20, tour)
 			r.exec(`ANALYZE`)
 			tour()
-			r.wantFewPages("with fresh statistics", tour)
+			r.wantFewPages("with fresh statistics", 20, tour)
 		})
 	}
 }
 
 // wantFewPages holds each statement of work to far fewer pages than any one backlog has.
-func (r *rig) wantFewPages(when string, work func()) {
+func (r *rig) wantFewPages(when string, leastStatements int, work func()) {
 	r.Helper()
 	const thisDatabase = `(SELECT oid FROM pg_database WHERE datname = current_database())`
 	r.exec(`SELECT pg_stat_statements_reset(0, ` + thisDatabase + `, 0)`)
@@ -77,7 +77,7 @@ func (r *rig) wantFewPages(when string, work func()) {
 	for _, costly := range r.texts(`SELECT ` + pages + ` || ' pages: ' || query` + ours + ` AND ` + pages + ` > 60`) {
 		r.Errorf("%s, %s", when, costly)
 	}
-	if n := r.number(`SELECT count(*)` + ours); n < 20 {
+	if n := r.number(`SELECT count(*)` + ours); n < leastStatements {
 		r.Errorf("only %d statements were measured", n)
 	}
 }

@@ -18,9 +18,10 @@ type removal struct {
 	copyFirst, keeping *statement
 }
 
-// removing makes a removal that returns columns of each row. On PostgreSQL,
-// report may give another SELECT from those rows, which are named gone.
-func removing(postgresWhere, sqliteWhere, columns, report string) removal {
+// removing makes a removal of the rows that each dialect's clauses choose, which
+// returns columns of each. On PostgreSQL, report may give another SELECT from
+// those rows, which are named gone.
+func removing(postgresClauses, sqliteClauses, columns, report string) removal {
 	const keep = `
 		INSERT INTO messenger_handled (id, created_at, finished_at, failures, body_base64, outcome,
 		                               queue_name, type, message_key, key_mode, headers, body)
@@ -28,8 +29,8 @@ func removing(postgresWhere, sqliteWhere, columns, report string) removal {
 		       coalesce(origin, queue_name), type, message_key, key_mode, headers, body`
 	const ifKept = `coalesce(origin, queue_name) = ANY(@kept) ON CONFLICT DO NOTHING`
 
-	postgres := `DELETE FROM messenger_messages WHERE ` + postgresWhere
-	sqlite := `DELETE FROM messenger_messages WHERE ` + sqliteWhere + ` RETURNING ` + columns
+	postgres := `DELETE FROM messenger_messages ` + postgresClauses
+	sqlite := `DELETE FROM messenger_messages ` + sqliteClauses + ` RETURNING ` + columns
 	plain := postgres + ` RETURNING ` + columns
 	if report == "" {
 		report = `SELECT * FROM gone`
@@ -38,7 +39,7 @@ func removing(postgresWhere, sqliteWhere, columns, report string) removal {
 	}
 	return removal{
 		plain:     &statement{Postgres: plain, SQLite: sqlite},
-		copyFirst: &statement{SQLite: keep + ` FROM messenger_messages WHERE ` + sqliteWhere + ` AND ` + ifKept},
+		copyFirst: &statement{SQLite: keep + ` FROM messenger_messages ` + sqliteClauses + ` AND ` + ifKept},
 		keeping: &statement{
 			Postgres: `WITH whole AS (` + postgres + ` RETURNING *), kept AS (` + keep + ` FROM whole WHERE ` + ifKept + `),
 				gone AS (SELECT ` + columns + ` FROM whole) ` + report,

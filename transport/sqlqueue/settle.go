@@ -11,15 +11,11 @@ import (
 	"github.com/messenger/messenger/transport/internal/sqldb"
 )
 
-const (
-	// stillHeld fences a settle: only the claim that took a row can end it.
-	stillHeld = `id = ANY(@ids) AND token = @token`
-	// letGo is true of a row that nobody holds, and whose last handler no longer lingers.
-	letGo = `token IS NULL AND coalesce(delivered_at <= now(), true)`
-)
+// letGo is true of a row that nobody holds, and whose last handler no longer lingers.
+const letGo = `token IS NULL AND coalesce(delivered_at <= now(), true)`
 
 var (
-	removeHeld = removing(stillHeld, stillHeld, "id", "")
+	removeHeld = removing(`USING `+runs+` WHERE `+heldInRun, `WHERE `+stillHeld, "id", "")
 
 	handBack = &statement{SQL: `UPDATE messenger_messages SET ` + unclaimed + ` WHERE ` + stillHeld + ` RETURNING id`}
 
@@ -30,7 +26,7 @@ var (
 			delivered_at = CASE WHEN s.lingers > 0 THEN after(now(), s.lingers) END,
 			queue_name = s.queue, origin = nullif(s.died_in, ''), available_at = after(now(), s.delay),
 			failures = s.failed, history = s.attempts, last_error = s.error, handled = handled || s.succeeded,
-			turn = CASE WHEN s.died_in = '' THEN turn ELSE 1 END,
+			turn = CASE WHEN s.died_in = '' THEN turn ELSE ` + unmarked + ` END,
 			expires_at = CASE WHEN s.died_in = '' THEN expires_at END
 		FROM unnest(@ids::bigint[], @tokens::bigint[], @queues::text[], @origins::text[], @delays::float8[],
 		            @failures::bigint[], @histories::text[], @errors::text[], @handled::text[], @lingers::float8[])
@@ -68,8 +64,8 @@ func (l *lease) Settle(ctx context.Context, settlements []transport.Settlement) 
 func (l *lease) settle(ctx context.Context, settlements []transport.Settlement) (result transport.Settled, err error) {
 	var (
 		applied = make([]int64, 0, len(settlements))
-		steps   = l.store.settleSteps(settlements, sqldb.Collect(&applied))
-		keys    = keysOf(settlements)
+		keys    = new(keySet)
+		steps   = slices.Concat(holdSteps(settlements), keys.passSteps(settlements), l.store.settleSteps(settlements, sqldb.Collect(&applied)))
 	)
 	if len(steps) == 0 {
 		return result, nil
@@ -93,15 +89,10 @@ func (l *lease) settle(ctx context.Context, settlements []transport.Settlement) 
 }
 
 func (s *Store) settleSteps(settlements []transport.Settlement, applied func(sqldb.Row) error) (steps []step) {
-	type group struct {
-		action transport.Action
-		token  int64
-	}
 	var (
-		groups      = map[group][]int64{}
+		ending      = batches{}
 		rescheduled []transport.Settlement
 	)
-	steps = holdSteps(settlements)
 	for _, st := range settlements {
 		d := st.Delivery
 		if st.Action == transport.Retry || st.Action == transport.Dead {
@@ -111,12 +102,11 @@ func (s *Store) settleSteps(settlements []transport.Settlement, applied func(sql
 		if handled := encodeHandled(st.Record.Handled, d.Handled); st.Action == transport.Release && handled != "" {
 			steps = append(steps, markHandled.With(args{"id": idOf(d), "token": d.Token, "handled": handled}))
 		}
-		g := group{st.Action, d.Token}
-		groups[g] = append(groups[g], idOf(d))
+		ending.add(&st)
 	}
 
-	for g, ids := range groups {
-		switch a := (args{"ids": ids, "token": g.token}); g.action {
+	for b, ids := range ending {
+		switch a := heldArgs(ids, b.token); b.action {
 		case transport.Done:
 			steps = append(steps, s.remove(removeHeld, a, outcomeHandled, applied)...)
 		case transport.Cancel:

@@ -20,7 +20,7 @@ const (
 	// parkedWindow is how many of a queue's keyed rows one call looks at.
 	parkedWindow = 2000
 	nextKeyRows  = `FROM messenger_messages
-		WHERE ` + inKeyRows + ` AND (message_key, turn, id) > (@after_key::text, @after_turn, @after_id) ORDER BY message_key, turn, id`
+		WHERE ` + inKeyRows + ` AND (message_key, id) > (@after_key::text, @after_id) ORDER BY message_key, ` + byID
 )
 
 var (
@@ -34,7 +34,7 @@ var (
 	// parked rows by age would slow every key for the sake of a few.
 	findParkedPastQueueTTL = &statement{SQL: selectSummary + `
 		WHERE id = ANY(ARRAY(SELECT id ` + nextKeyRows + ` LIMIT @window)) AND parked AND ` + pastQueueTTL + ` AND ` + mayExpire}
-	endOfWindow = &statement{SQL: `SELECT message_key, turn, id ` + nextKeyRows + ` LIMIT 1 OFFSET @window::bigint - 1`}
+	endOfWindow = &statement{SQL: `SELECT message_key, id ` + nextKeyRows + ` LIMIT 1 OFFSET @window::bigint - 1`}
 
 	moveExpired = &statement{SQL: `
 		UPDATE messenger_messages AS m SET ` + startsAfresh + `, expires_at = NULL, ttl = NULL
@@ -42,7 +42,7 @@ var (
 
 	buryExpired = &statement{SQL: `
 		UPDATE messenger_messages SET queue_name = @failure, origin = queue_name, available_at = now(), expires_at = NULL,
-			turn = 1, parked = false, history = history || @attempt::text, last_error = @cause
+			turn = ` + unmarked + `, parked = false, history = history || @attempt::text, last_error = @cause
 		WHERE ` + pastExpiry}
 )
 
@@ -84,10 +84,10 @@ func (s *Store) findExpired(ctx context.Context) (found []Summary, err error) {
 		reached[queue] = to
 		a := args{
 			"queue": queue, "ttl": rules.TTL, "max": BatchSize, "window": parkedWindow,
-			"after_key": from.Key, "after_turn": from.Turn, "after_id": from.ID,
+			"after_key": from.Key, "after_id": from.ID,
 		}
 		steps = append(steps, findPastQueueTTL.With(a).Each(collect), findParkedPastQueueTTL.With(a).Each(collect),
-			endOfWindow.With(a).Into(&to.Key, &to.Turn, &to.ID))
+			endOfWindow.With(a).Into(&to.Key, &to.ID))
 	}
 	if err := s.read(ctx, steps...); err != nil {
 		return nil, err

@@ -9,7 +9,7 @@ import (
 // keysPerRepair is how many keys one call of [Store.RepairKeys] looks at.
 const keysPerRepair = 500
 
-// nextHeads hops from one key's head to the next, whatever waits behind each.
+// nextHeads hops from one key's first row to the next key's, whatever waits behind each.
 var nextHeads = &statement{SQL: `
 	WITH RECURSIVE hop(head, n) AS (
 		SELECT ` + headAfter("@queue::text", "@key::text") + `, 1
@@ -17,11 +17,12 @@ var nextHeads = &statement{SQL: `
 		SELECT ` + headAfter("m.queue_name", "m.message_key") + `, n + 1
 		FROM hop CROSS JOIN messenger_messages AS m WHERE m.id = ANY(ARRAY[hop.head]) AND n < @max
 	)
-	SELECT queue_name, message_key, parked FROM hop CROSS JOIN messenger_messages WHERE id = ANY(ARRAY[hop.head]) ORDER BY n`}
+	SELECT queue_name, message_key, CASE WHEN parked THEN ` + isHead + ` ELSE false END
+	FROM hop CROSS JOIN messenger_messages AS m WHERE id = ANY(ARRAY[hop.head]) ORDER BY n`}
 
 func headAfter(queue, name string) string {
 	const keyed = `SELECT id FROM messenger_messages WHERE message_key IS NOT NULL AND origin IS NULL`
-	const first = ` ORDER BY queue_name, message_key, turn, id LIMIT 1`
+	const first = ` ORDER BY queue_name, message_key, ` + byID + ` LIMIT 1`
 	return `coalesce((` + keyed + ` AND queue_name = ` + queue + ` AND message_key > ` + name + first + `),
 		(` + keyed + ` AND queue_name > ` + queue + first + `))`
 }

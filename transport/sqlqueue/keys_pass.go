@@ -1,0 +1,58 @@
+package sqlqueue
+
+import "github.com/messenger/messenger/transport"
+
+// Both statements run before the settle, to see that the rows which end are still held.
+const endingKeys = `SELECT id AS ending, queue_name AS queue, message_key AS name FROM ` + heldRows + ` AND turn = ` + hasTurn
+
+var (
+	// passTurns spares a key's next row the admission after its claim. One that
+	// may yet be superseded or overtaken, or that is being admitted, is only marked.
+	// FOR UPDATE keeps a reaper from leaving the turn with the ending row too.
+	passTurns = unparking(`
+		UPDATE messenger_messages SET parked = false,
+			turn = CASE WHEN token IS NULL AND available_at <= now() AND key_mode IS DISTINCT FROM 'latest'
+			            THEN ` + hasTurn + ` ELSE ` + nextUp + ` END
+		WHERE ctid = ANY(ARRAY(
+			SELECT (SELECT ctid ` + rowsOfKey + ` AND id + 0 <> k.ending ORDER BY ` + byID + ` LIMIT 1)
+			FROM (` + endingKeys + ` FOR UPDATE OF held) AS k))`)
+
+	// markOvertaken marks the dead letters that a later message of their key has passed.
+	markOvertaken = &statement{
+		Postgres: `
+			UPDATE messenger_messages SET overtaken = true WHERE id = ANY(ARRAY(
+				SELECT unnest(ARRAY(SELECT id FROM messenger_messages WHERE ` + overtakenBy + `)) FROM (` + endingKeys + `) AS k
+				WHERE (SELECT true FROM messenger_messages WHERE origin IS NOT NULL AND message_key IS NOT NULL ORDER BY origin LIMIT 1)))`,
+		SQLite: `
+			UPDATE messenger_messages SET overtaken = true WHERE id IN (
+				SELECT id FROM (` + endingKeys + `) AS k CROSS JOIN messenger_messages WHERE ` + overtakenBy + `)`,
+	}
+)
+
+const overtakenBy = `origin = k.queue AND message_key = k.name AND id + 0 < k.ending AND NOT overtaken`
+
+// passSteps returns what must go before the settlements for their keys to go on,
+// and adds those keys to ks.
+func (ks *keySet) passSteps(settlements []transport.Settlement) (steps []step) {
+	ending := batches{}
+	for i := range settlements {
+		switch s, d := &settlements[i], settlements[i].Delivery; {
+		case d.Key == "":
+		case s.Action != transport.Done && d.KeyMode == transport.Latest:
+			ks.addLatest(d.Queue, d.Key, d.Type)
+		case s.Action == transport.Retry || s.Action == transport.Release:
+			ks.lock(d.Key)
+		default:
+			ks.lock(d.Key)
+			ending.add(s)
+		}
+	}
+	for b, ids := range ending {
+		a := heldArgs(ids, b.token)
+		if b.action == transport.Done {
+			steps = append(steps, markOvertaken.With(a))
+		}
+		steps = append(steps, passTurns.With(a).Each(ks.noteUnparked))
+	}
+	return steps
+}
