@@ -1,15 +1,8 @@
 package brokers_test
 
 import (
-	"encoding/pem"
-	"io"
-	"log"
-	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/messenger/messenger/app"
 	"github.com/messenger/messenger/app/brokers"
@@ -46,32 +39,6 @@ func TestABadDSNIsExplainedWithoutItsPassword(t *testing.T) {
 		_, err := open(t, strings.Fields(dsns)...)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v, want %s", dsns, err, want)
-		}
-	}
-}
-
-// The server speaks neither protocol, so the furthest that a store gets is past the handshake.
-func TestTLSChecksTheServersCertificate(t *testing.T) {
-	server := httptest.NewUnstartedServer(nil)
-	server.Config.ErrorLog, server.Config.ReadTimeout = log.New(io.Discard, "", 0), 500*time.Millisecond
-	server.StartTLS()
-	defer server.Close()
-	ca := filepath.Join(t.TempDir(), "ca.pem")
-	if err := os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	at := server.Listener.Addr().String()
-	for dsn, trusted := range map[string]bool{
-		"amqps://" + at: false, "amqps://" + at + "?cacert=" + ca: true,
-		"rediss://" + at: false, "rediss://" + at + "?ssl[cafile]=" + ca: true,
-	} {
-		a, err := open(t, dsn)
-		if err != nil {
-			t.Fatal(err)
-		}
-		first, _ := a.Bus.Transport("a")
-		if _, err = first.Store.Depth(t.Context(), []string{"a"}); err == nil || strings.Contains(err.Error(), "unknown authority") == trusted {
-			t.Errorf("%s: got %v", dsn, err)
 		}
 	}
 }

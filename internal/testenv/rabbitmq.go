@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"errors"
+	"fmt"
 	"os/exec"
 	"syscall"
 	"testing"
@@ -11,7 +12,8 @@ import (
 // It takes seconds to start, so a package's tests do well to share one.
 type RabbitMQ struct {
 	*server
-	epmd *process
+	epmd    *process
+	tlsPort string
 }
 
 // NewRabbitMQ is [StartRabbitMQ] for a test.
@@ -21,8 +23,17 @@ func NewRabbitMQ(t testing.TB) *RabbitMQ {
 	return adopt(t, r, err)
 }
 
+// NewRabbitMQWithTLS also listens at [RabbitMQ.TLSDSN], where clients must show c too.
+func NewRabbitMQWithTLS(t testing.TB, c *Certificate) *RabbitMQ {
+	t.Helper()
+	r, err := startRabbitMQ(c)
+	return adopt(t, r, err)
+}
+
 // StartRabbitMQ starts a new, empty broker.
-func StartRabbitMQ() (*RabbitMQ, error) {
+func StartRabbitMQ() (*RabbitMQ, error) { return startRabbitMQ(nil) }
+
+func startRabbitMQ(c *Certificate) (*RabbitMQ, error) {
 	// Debian's script on PATH is a wrapper that insists on the system's user and directories.
 	program, err := findProgram("rabbitmq-server", "rabbitmq-server", "/usr/lib/rabbitmq/bin/rabbitmq-server")
 	if err != nil {
@@ -33,13 +44,13 @@ func StartRabbitMQ() (*RabbitMQ, error) {
 		return nil, err
 	}
 	r := &RabbitMQ{server: s}
-	if err := r.launchNode(program); err != nil {
+	if err := r.launchNode(program, c); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
 }
 
-func (r *RabbitMQ) launchNode(program string) error {
+func (r *RabbitMQ) launchNode(program string, c *Certificate) error {
 	epmdPort, err := r.startEpmd()
 	if err != nil {
 		return err
@@ -53,12 +64,28 @@ func (r *RabbitMQ) launchNode(program string) error {
 		cmd.Env = append(cmd.Env, r.environment(epmdPort, distributionPort)...)
 		return cmd
 	}
-	return r.launch(map[string]string{
+	files := map[string]string{
 		"rabbitmq.conf":     "listeners.tcp.default = " + r.Addr() + "\n",
 		"rabbitmq-env.conf": "",
 		"enabled_plugins":   "[].\n",
-	})
+	}
+	if c != nil {
+		if r.tlsPort, err = freePort(); err != nil {
+			return err
+		}
+		files["tls.pem"] = c.PEM
+		files["rabbitmq.conf"] += fmt.Sprintf(rabbitMQTLS, address(r.tlsPort), r.sandbox.path("tls.pem"))
+	}
+	return r.launch(files)
 }
+
+const rabbitMQTLS = `listeners.ssl.default = %s
+ssl_options.certfile = %[2]s
+ssl_options.keyfile = %[2]s
+ssl_options.cacertfile = %[2]s
+ssl_options.verify = verify_peer
+ssl_options.fail_if_no_peer_cert = true
+`
 
 // startEpmd runs Erlang's port mapper, which a node would otherwise leave behind as a daemon.
 func (r *RabbitMQ) startEpmd() (port string, err error) {
@@ -98,6 +125,9 @@ func (r *RabbitMQ) environment(epmdPort, distributionPort string) []string {
 
 // DSN has no path, so that a caller can append one, such as "/%2f/messages".
 func (r *RabbitMQ) DSN() string { return "amqp://guest:guest@" + r.Addr() }
+
+// TLSDSN is [RabbitMQ.DSN] over TLS.
+func (r *RabbitMQ) TLSDSN() string { return "amqps://guest:guest@" + address(r.tlsPort) }
 
 // Close kills the broker and removes its data.
 func (r *RabbitMQ) Close() error { return errors.Join(r.epmd.kill(), r.server.Close()) }

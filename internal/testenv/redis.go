@@ -11,6 +11,8 @@ import (
 type RedisOptions struct {
 	// Durable syncs every write to an append-only file before confirming it.
 	Durable bool
+	// TLS, if set, is the only way in, and clients must show this certificate too.
+	TLS *Certificate
 }
 
 // Redis is a Redis server with no password.
@@ -38,7 +40,13 @@ func StartRedis(options RedisOptions) (*Redis, error) {
 	if options.Durable {
 		config += "appendonly yes\nappendfsync always\n"
 	}
-	if err := s.launch(map[string]string{"redis.conf": config}); err != nil {
+	files := map[string]string{}
+	if options.TLS != nil {
+		files["tls.pem"] = options.TLS.PEM
+		config += fmt.Sprintf("port 0\ntls-port %s\ntls-cert-file tls.pem\ntls-key-file tls.pem\ntls-ca-cert-file tls.pem\n", s.port)
+	}
+	files["redis.conf"] = config
+	if err := s.launch(files); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return &Redis{s}, nil

@@ -144,3 +144,19 @@ func differingQueueIsASetupError(r *rig) {
 		r.Errorf("got %v", err)
 	}
 }
+
+func travelsOverTLS(r *rig, server, pem string) {
+	for _, query := range []string{"cacert=" + pem + "&cert=" + pem + "&key=" + pem, "verify=false&cert=" + pem} {
+		store := r.open(server, query)
+		r.must(r.send(store, 1, "", 0))
+		lease := r.worker(store)
+		_, err := lease.Settle(r.Context(), []transport.Settlement{{Delivery: r.take(lease, 1)[0], Action: transport.Done}})
+		r.must(err)
+	}
+	if err := r.send(r.open(server, "cert="+pem), 1, "", 0); err == nil || !strings.Contains(err.Error(), "unknown authority") {
+		r.Errorf("with an unknown CA, got %v", err)
+	}
+	if r.send(r.open(server, "cacert="+pem), 1, "", 0) == nil {
+		r.Error("a client with no certificate got in")
+	}
+}

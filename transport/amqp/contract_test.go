@@ -12,7 +12,9 @@ import (
 
 // TestOnRabbitMQ has all that needs a broker, which takes seconds to start.
 func TestOnRabbitMQ(t *testing.T) {
-	server := testenv.NewRabbitMQ(t).DSN()
+	certificate := testenv.NewCertificate(t)
+	broker := testenv.NewRabbitMQWithTLS(t, certificate)
+	server := broker.DSN()
 	for _, kind := range []string{"classic", "quorum"} {
 		t.Run("contract on "+kind+" queues", func(t *testing.T) {
 			t.Parallel()
@@ -26,6 +28,7 @@ func TestOnRabbitMQ(t *testing.T) {
 		"a batch of acks spares what is held":   acksSpareWhatIsHeld,
 		"a worker holds only what it claimed":   holdsOnlyWhatItClaimed,
 		"a queue that differs is not waited on": differingQueueIsASetupError,
+		"a message travels over TLS":            func(r *rig) { travelsOverTLS(r, broker.TLSDSN(), certificate.File) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

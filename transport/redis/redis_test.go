@@ -231,3 +231,45 @@ func TestAWrongPasswordIsNamedButNotShown(t *testing.T) {
 	_, err = r.open("redis://right@"+r.server.Addr()).Depth(t.Context(), []string{"q"})
 	r.must(err)
 }
+
+func TestAUserReachesItsOwnDatabase(t *testing.T) {
+	r := newRig(t, "")
+	r.do("ACL", "SETUSER", "shop", "on", ">right", "~*", "+@all")
+	r.do("ACL", "SETUSER", "default", "-@write")
+	r.store = r.open("redis://shop:right@" + r.server.Addr() + "/s?dbindex=3")
+	r.send(1)
+	if r.do("SELECT", 3); r.do("XLEN", "s") != int64(1) {
+		t.Error("the message is not in database 3")
+	}
+}
+
+func TestAConnectionThatDiedAtRestCostsNoCall(t *testing.T) {
+	r := newRig(t, "")
+	r.send(1)
+	sent := time.Now()
+	r.do("CLIENT", "KILL", "TYPE", "normal")
+	testenv.Eventually(t, "the connection to have rested", func() bool { return time.Since(sent) > 50*time.Millisecond })
+	r.send(1)
+}
+
+func TestAMessageTravelsOverTLS(t *testing.T) {
+	t.Parallel()
+	certificate := testenv.NewCertificate(t)
+	r := &rig{T: t, server: testenv.NewRedis(t, testenv.RedisOptions{TLS: certificate})}
+	open := func(query string) *redis.Store {
+		return r.open("rediss://" + r.server.Addr() + "/s?" + strings.ReplaceAll(query, "$", certificate.File))
+	}
+	for _, query := range []string{"ssl[cafile]=$&ssl[local_cert]=$&ssl[local_pk]=$", "ssl[verify_peer]=false&ssl[local_cert]=$"} {
+		r.store = open(query)
+		r.send(1)
+		w, stop := r.worker()
+		r.finish(w, r.take(w))
+		stop()
+	}
+	if _, err := open("ssl[local_cert]=$").Depth(t.Context(), []string{"q"}); err == nil || !strings.Contains(err.Error(), "unknown authority") {
+		t.Errorf("with an unknown CA, got %v", err)
+	}
+	if _, err := open("ssl[cafile]=$").Depth(t.Context(), []string{"q"}); err == nil {
+		t.Error("a client with no certificate got in")
+	}
+}
