@@ -47,6 +47,9 @@ const (
 	inDueRows = `queue_name = @queue AND NOT parked`
 	inKeyRows = `queue_name = @queue AND message_key IS NOT NULL AND origin IS NULL`
 
+	inWaitingRows = inDueRows + ` AND (available_at, id) > (` + afterTime + `, @after_id) AND available_at <= now()`
+	inDelayedRows = inDueRows + ` AND (available_at, id) > (greatest(` + afterTime + `, now()), @after_id)`
+
 	matchesDeadFilter = ofType + ` AND @key::text IN ('', message_key) AND strpos(last_error, @error::text) > 0
 		AND (NOT @exact::bool OR type = @type::text AND last_error = @error::text)
 		AND (@since::float8 = 0 OR available_at >= after(now(), -@since::float8))`
@@ -65,11 +68,11 @@ var (
 		  AND ` + inState + ` ORDER BY id LIMIT @max`}
 
 	listWaiting = &statement{SQL: firstHeads + selectSummary + `
-		WHERE ` + inDueRows + ` AND (available_at, id) > (` + afterTime + `, @after_id) AND available_at <= now() AND ` + headInState + `
+		WHERE ` + inWaitingRows + ` AND ` + headInState + `
 		ORDER BY available_at, id LIMIT @max`}
 
 	listDelayed = &statement{SQL: firstHeads + selectSummary + `
-		WHERE ` + inDueRows + ` AND (available_at, id) > (greatest(` + afterTime + `, now()), @after_id) AND ` + headInState + `
+		WHERE ` + inDelayedRows + ` AND ` + headInState + `
 		ORDER BY available_at, id LIMIT @max`}
 
 	listBlocked = &statement{SQL: selectSummary + `
@@ -103,6 +106,9 @@ func (s *Store) List(ctx context.Context, l Listing) (page []Summary, err error)
 		"queue": l.Queue, "state": string(l.State), "max": l.Max,
 		"after_at": cmp.Or(l.After.At, start), "after_key": l.After.Key, "after_id": l.After.ID,
 	})
+	if page, found, err := s.searchByType(ctx, l, a); found || err != nil {
+		return page, err
+	}
 	err = s.read(ctx, list.With(a).Each(collectSummaries(&page)))
 	return page, err
 }
