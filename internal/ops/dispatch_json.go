@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -83,10 +84,17 @@ type field[T any] struct {
 	times int
 }
 
+// UnmarshalJSON spares the commonest values a second scan.
 func (f *field[T]) UnmarshalJSON(text []byte) error {
 	f.times++
-	if raw, ok := any(&f.value).(*json.RawMessage); ok { // a body is not worth scanning again
-		return raw.UnmarshalJSON(text)
+	switch value := any(&f.value).(type) {
+	case *json.RawMessage:
+		return value.UnmarshalJSON(text)
+	case *string:
+		if text[0] == '"' && !slices.Contains(text, '\\') {
+			*value = string(text[1 : len(text)-1])
+			return nil
+		}
 	}
 	return json.Unmarshal(text, &f.value)
 }
