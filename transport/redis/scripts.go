@@ -50,6 +50,14 @@ const prelude = `
 	local function take(id)
 		redis.call('XCLAIM', stream, group, me, 0, id, 'JUSTID')
 	end
+	local function takeAll(...) -- with XPENDING's filter
+		local ids = {}
+		for i, pending in ipairs(redis.call('XPENDING', stream, group, ...)) do
+			take(pending[1])
+			ids[i] = pending[1]
+		end
+		return ids
+	end
 	local function record(list)
 		local fields = {}
 		for i = 1, #list, 2 do fields[list[i]] = list[i + 1] end
@@ -65,11 +73,7 @@ var delayScript = newScript(`return store(KEYS[1], ARGV[3], ARGV[4])`)
 // and their ids. A server that is out of memory may refuse the move, which must
 // not stop the claim that would free some.
 var prepareScript = newScript(`
-	local ids = {}
-	for _, pending in ipairs(redis.call('XPENDING', stream, group, '-', '+', ARGV[3], released)) do
-		take(pending[1])
-		table.insert(ids, pending[1])
-	end
+	local ids = takeAll('-', '+', ARGV[3], released)
 	for _ = 1, 1000 do
 		local first = redis.call('ZRANGE', delayed, 0, 0, 'WITHSCORES')
 		if #first == 0 then return {-1, ids} end
@@ -99,13 +103,7 @@ var releaseScript = newScript(`
 	return 0`)
 
 // renewScript resets the idle time of all that we hold, and returns the ids.
-var renewScript = newScript(`
-	local ids = {}
-	for _, pending in ipairs(redis.call('XPENDING', stream, group, '-', '+', 100000, me)) do
-		take(pending[1])
-		table.insert(ids, pending[1])
-	end
-	return ids`)
+var renewScript = newScript(`return takeAll('-', '+', 100000, me)`)
 
 // leaveScript removes our consumer, unless that would drop an entry.
 var leaveScript = newScript(`
@@ -121,11 +119,7 @@ var reapScript = newScript(`
 		local lease = consumer.name:match('^worker%-.*%-lease(%d+)$')
 		if consumer.name == me or consumer.name == released then
 		elseif consumer.pending > 0 then
-			local ids = {}
-			for _, pending in ipairs(redis.call('XPENDING', stream, group, 'IDLE', lease or ARGV[3], '-', '+', 100, consumer.name)) do
-				take(pending[1])
-				table.insert(ids, pending[1])
-			end
+			local ids = takeAll('IDLE', lease or ARGV[3], '-', '+', 100, consumer.name)
 			if #ids > 0 then return {consumer.pending, ids} end
 		elseif lease and consumer.idle > tonumber(lease) then
 			redis.call('XGROUP', 'DELCONSUMER', stream, group, consumer.name)

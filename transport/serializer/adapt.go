@@ -22,7 +22,7 @@ func (f Format) Adapt(m *transport.Message, value any) (err error) {
 			return err
 		}
 	}
-	return f.Check(m)
+	return f.check(m)
 }
 
 // fill replaces the nil slices and maps in v. It copies all that v points to,

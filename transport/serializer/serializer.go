@@ -14,6 +14,8 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/messenger/messenger/transport"
 )
 
@@ -79,7 +81,7 @@ func readJSON(d *transport.Delivery) (past, error) {
 	if d.Type == "" {
 		return past{}, errors.New(`the message has no "type" header, and is not in the format of PHP's serializer`)
 	}
-	if !json.Valid(d.Body) {
+	if !isJSON(d.Body) {
 		return past{}, errors.New("the body is not JSON")
 	}
 	past, err := pastOf(d.Headers)
@@ -97,11 +99,16 @@ func readJSON(d *transport.Delivery) (past, error) {
 	return past, nil
 }
 
+// isJSON is json.Valid in less time, which counts as every claim waits for it.
+func isJSON(body []byte) bool {
+	return jsontext.Value(body).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
 // Encode writes a message for a queue that PHP reads in format f. It refuses
 // one that breaks a limit, or that PHP would delete. A dead letter is never
 // refused: see [Format.Reads].
 func (f Format) Encode(m *transport.Message) (Encoded, error) {
-	if err := f.Check(m); err != nil {
+	if err := f.check(m); err != nil {
 		return Encoded{}, err
 	}
 	return encode(m, counts{}), nil
@@ -158,11 +165,11 @@ func (f Format) Reads(m *transport.Message) bool {
 	if f == PHP {
 		return formatOf(m) == PHP
 	}
-	return formatOf(m) == JSON && json.Valid(m.Body)
+	return formatOf(m) == JSON && isJSON(m.Body)
 }
 
-// Check reports why [Format.Encode] would refuse m.
-func (f Format) Check(m *transport.Message) error {
+// check reports why [Format.Encode] would refuse m.
+func (f Format) check(m *transport.Message) error {
 	if err := m.Check(); err != nil || m.Origin != "" {
 		return err
 	}

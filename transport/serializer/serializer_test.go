@@ -163,7 +163,7 @@ func TestPHPBodyIsNeverRewritten(t *testing.T) {
 	if err != nil || string(again.Body) != body || Decode(again).Failures != 0 {
 		t.Errorf("sent again from another store, it has another body or old failures: %v", err)
 	}
-	if JSON.Check(&revived) == nil {
+	if JSON.check(&revived) == nil {
 		t.Error("a JSON queue took a message in PHP's format")
 	}
 }
