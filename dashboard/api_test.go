@@ -90,6 +90,41 @@ func TestABadRequestGetsOneClearLineAndChangesNothing(t *testing.T) {
 	s.call("GET /api/dead-letters/groups", "").want(http.StatusOK, `"total":1`)
 }
 
+func TestAnEmptyFieldCannotWidenAnAction(t *testing.T) {
+	s := sqliteSite(t)
+	s.bury("job.a", "broken")
+	for field, body := range map[string]string{
+		"type":      `{"Type":"","since":"1h"}`,
+		"key":       `{"type":"job.a","key":"","exact":true,"error":"broken"}`,
+		"error":     `{"type":"job.a","error":"","exact":false}`,
+		"since":     `{"type":"job.a","since":""}`,
+		"transport": `{"all":true,"transport":""}`,
+		"ids":       `{"type":"job.a","ids":[ ]}`,
+		"dry_run":   `{"all":true,"dry_run":null}`,
+	} {
+		for _, action := range []string{"retry", "remove"} {
+			s.call("POST /api/dead-letters/"+action, body).want(http.StatusBadRequest, field, "is empty")
+		}
+	}
+	s.call("POST /api/dead-letters/retry", `{"all":true,"to":""}`).want(http.StatusBadRequest, "is empty")
+	s.call("POST /api/workers/stop", `{"pool":""}`).want(http.StatusBadRequest, "pool", "is empty")
+	s.call("POST /api/workers/stop", `{"pool":null}`).want(http.StatusBadRequest, "pool", "is empty")
+	s.call("GET /api/dead-letters/groups", "").want(http.StatusOK, `"total":1`)
+	s.call("POST /api/workers/stop", `{}`).want(http.StatusOK)
+}
+
+func TestListingsAndFormsTakeAnEmptyFieldForAbsent(t *testing.T) {
+	s := sqliteSite(t)
+	s.bury("job.a", "broken")
+	for _, listing := range []string{"/api/dead-letters", "/api/dead-letters/groups", "/dead-letters"} {
+		s.call("GET "+listing+"?transport=&type=&key=&error=&since=", "").want(http.StatusOK, "broken")
+	}
+	s.call("POST /retry?id=1&to=", "").want(http.StatusOK) // the page that it leads back to
+	for _, listing := range []string{"/api/messages", "/messages"} {
+		s.call("GET "+listing+"?transport=&state=&type=&key=", "").want(http.StatusOK, "job.a")
+	}
+}
+
 func TestARequestPastTheLimitIsRefused(t *testing.T) {
 	s := sqliteSite(t)
 	s.call("POST /api/messages", fmt.Sprintf(`{"type":"job.a","body":"%s"}`, strings.Repeat("x", transport.MaxBody))).want(http.StatusBadRequest, "16 MiB")
@@ -103,6 +138,7 @@ func TestAnExactFilterTakesOneGroupOnly(t *testing.T) {
 		s.bury("job.a", "")
 		s.call("POST /api/dead-letters/remove", `{"error":"timeout","dry_run":true}`).want(http.StatusOK, `"removed":2`)
 		s.call("POST /api/dead-letters/retry", `{"type":"job.a","error":"timeout","exact":true}`).want(http.StatusOK, `"retried":1`)
+		s.call("POST /api/dead-letters/remove", `{"type":"job.a","error":"","exact":true,"dry_run":true}`).want(http.StatusOK, `"removed":1`)
 		s.call("POST /api/dead-letters/remove", `{"type":"job.a","exact":true}`).want(http.StatusOK, `"removed":1`)
 		s.call("GET /api/dead-letters/groups", "").want(http.StatusOK, `"total":1`, "timeout again")
 	})

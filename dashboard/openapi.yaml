@@ -119,7 +119,7 @@ paths:
                 - $ref: "#/components/schemas/Choice"
                 - type: object
                   properties:
-                    to: {type: string, description: A transport in place of each letter's origin}
+                    to: {type: string, minLength: 1, description: A transport in place of each letter's origin}
                     out_of_order: {type: boolean, description: Run a letter after later messages with its key}
       responses:
         "200": {$ref: "#/components/responses/Tally"}
@@ -195,7 +195,7 @@ paths:
     post:
       operationId: stopWorkers
       summary: Ask workers to finish what they are running and exit.
-      requestBody: {content: {application/json: {schema: {type: object, properties: {pool: {type: string, description: Without it all workers are asked}}}}}}
+      requestBody: {content: {application/json: {schema: {type: object, properties: {pool: {type: string, minLength: 1, description: Without it all workers are asked}}}}}}
       responses:
         "200":
           description: Whom it reached
@@ -357,7 +357,7 @@ components:
               items: {type: object, properties: {at: {$ref: "#/components/schemas/Time"}, host: {type: string}, error: {type: string}, stack: {type: string}}}
     Choice:
       type: object
-      description: Give ids, a filter, or all.
+      description: Give ids, a filter, or all. An empty or null field is refused, but with exact, type and error may be "".
       properties:
         ids: {$ref: "#/components/schemas/IDs"}
         all: {type: boolean}

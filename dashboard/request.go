@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -146,13 +147,29 @@ func readJSON[T any](r *http.Request) (value T, err error) {
 	case decoder.More():
 		return value, badRequest("more follows the JSON object; send only one")
 	}
-	return value, checkRepeats(body)
+	return value, checkFields(body)
 }
 
-// checkRepeats keeps a second type or dry_run from silently taking the first one's place.
-func checkRepeats(body []byte) error {
-	var fields ops.Members[json.RawMessage]
-	_ = json.NewDecoder(ops.AsText(bytes.NewReader(body))).Decode(&fields) // it has been read before, or is empty
-	_, err := fields.ByName("field", strings.ToLower)
-	return err
+// checkFields keeps a second type or dry_run from silently taking the first one's
+// place, and a script's unset variable from widening an action to everything.
+func checkFields(body []byte) error {
+	var written ops.Members[any]
+	_ = json.NewDecoder(ops.AsText(bytes.NewReader(body))).Decode(&written) // it has been read before, or is empty
+	fields, err := written.ByName("field", strings.ToLower)
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		// An exact filter's empty type or error matches only the letters that have none.
+		namesGroup := fields["exact"] == true && (name == "type" || name == "error") && fields[name] == ""
+		if isEmpty(fields[name]) && !namesGroup {
+			return badRequest("the field %.60q is empty, so nothing was done; give it a value, or leave it out", name)
+		}
+	}
+	return nil
+}
+
+func isEmpty(decoded any) bool {
+	list, isList := decoded.([]any)
+	return decoded == nil || decoded == "" || isList && len(list) == 0
 }
