@@ -46,6 +46,7 @@ func (c *commands) finish(section value) {
 }
 
 func (v value) argv(shell bool) []string {
+	v.inShell = shell
 	var argv []string
 	for _, argument := range v.items() {
 		s, ok := argument.node.Value, true // an argument such as null or ~ is only text

@@ -27,11 +27,14 @@ func (v value) expand() (s string, ok bool) {
 		name := parts[1]
 		fallback, hasFallback := strings.CutPrefix(parts[2], ":-")
 		found, isSet := v.report.config.lookup(name)
+		ofMessage := v.inExec && !isSet && perMessage.MatchString(name)
 		switch {
 		case strings.Contains(fallback, "${"):
 			v.fail("a default cannot hold another ${NAME}; use one variable")
-		case v.inExec && !isSet && perMessage.MatchString(name): // a default would hide it from every message
-			v.unresolve("${%s} would be filled in once, before there is a message; write $%[1]s, with shell: true", name)
+		case ofMessage && v.inShell:
+			return written
+		case ofMessage: // a default would hide it, and a message's text in an argument could become an option or code
+			v.unresolve("${%s} differs for each message, so it needs a shell; write the command as one string with shell: true, or read the variable in the program", name)
 		case found == "" && hasFallback:
 			return fallback
 		case isSet:

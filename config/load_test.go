@@ -194,11 +194,15 @@ func TestAMessagesVariableIsNotFilledInWhenTheConfigIsRead(t *testing.T) {
 	c := load(t, t.TempDir(), `
 transports: {t: {queue_name: "${MESSENGER_TRANSPORT:-ours}"}}
 handlers:
-  a: {exec: "echo ${MESSENGER_KEY:-none}", shell: true}
-  b: {exec: [echo, "${MESSENGER_ID}"]}`)
-	for i, want := range []string{"write $MESSENGER_KEY,", "write $MESSENGER_ID,"} {
-		if err := c.Handlers[i].Unresolved.Err(); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: got %v, want %q", c.Handlers[i].Exec, err, want)
+  a: {exec: "echo ${MESSENGER_KEY:-none} ${MESSENGER_ID} ${NO_SUCH_ROAST:-dark}", shell: true}
+  b: {exec: [echo, "${MESSENGER_ID}"]}
+  c: {exec: [echo, "${MESSENGER_KEY:-none}"]}`)
+	if h := c.Handlers[0]; h.Unresolved.Err() != nil || h.Exec[2] != "echo ${MESSENGER_KEY:-none} ${MESSENGER_ID} dark" {
+		t.Errorf("the shell gets %q, with the error %v", h.Exec, h.Unresolved.Err())
+	}
+	for _, h := range c.Handlers[1:] {
+		if err := h.Unresolved.Err(); err == nil || !strings.Contains(err.Error(), "shell: true") {
+			t.Errorf("%q: got %v, want a refusal that names shell: true", h.Exec, err)
 		}
 	}
 	if got := c.Transports[0].QueueName; got != "ours" {

@@ -21,6 +21,7 @@ type value struct {
 	line       int
 	unresolved *Unresolved // where an unset ${NAME} goes; nil if every command needs this value
 	inExec     bool        // it is part of an exec handler's command
+	inShell    bool        // it is a command line that a shell will read
 }
 
 // reader stores a value in the place that it was made for.
