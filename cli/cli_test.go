@@ -60,7 +60,6 @@ func TestBadInputGetsOneLineAndCreatesNoDatabase(t *testing.T) {
 		"supervise mian":                       `did you mean "main"`,
 		"dispatch":                             "TYPE [JSON]",
 		`dispatch {"size":1} --transport low`:  "the type is missing",
-		"dispatch a --transport failed":        "only for dead letters",
 		"dispatch b":                           "no route",
 		"dispatch a {size:1}":                  "not valid JSON",
 		"dispatch a -":                         "empty",
@@ -147,10 +146,37 @@ func TestALargeFileWithABadLastLineDispatchesNothing(t *testing.T) {
 	}
 }
 
-func TestStatsSuggestsTheNameOfAMistypedTransport(t *testing.T) {
+func TestStatsFailsOnAMistypedTransport(t *testing.T) {
+	p := newProject(t, `transports: {high: {}, low: {}, inline: "sync://"}`)
+	p.run(t, "dispatch a --transport low", "")
+	renamed := newProject(t, fmt.Sprintf(`{database: "sqlite://%s/var/messenger.db", transports: {high: {}}}`, filepath.Dir(p.config)))
+	const hint = `did you mean "high"`
+	for _, c := range []struct {
+		project     *project
+		commandLine string
+		want        commandResult
+	}{
+		{p, "stats hihg --format json", commandResult{1, "", hint}},
+		{p, "stats hihg low", commandResult{1, "low", hint}},
+		{p, "stats high", commandResult{0, "high", ""}},
+		{p, "stats inline high", commandResult{0, "high", "keeps no messages"}},
+		{p, "messenger:stats hihg low", commandResult{0, "low", hint}},
+		{renamed, "stats low", commandResult{0, "not in the config", ""}},
+	} {
+		got := c.project.run(t, c.commandLine, "")
+		if got.status != c.want.status || (got.stdout == "") != (c.want.stdout == "") ||
+			!strings.Contains(got.stdout, c.want.stdout) || !strings.Contains(got.stderr, c.want.stderr) {
+			t.Errorf("%s: got %+v, want %+v", c.commandLine, got, c.want)
+		}
+	}
+}
+
+func TestADispatchToAFailureTransportSaysThatItMakesADeadLetter(t *testing.T) {
 	p := newProject(t, twoTransports)
-	p.run(t, "migrate", "")
-	if got := p.run(t, "stats hihg low", ""); !strings.Contains(got.stderr, `did you mean "high"`) || !strings.Contains(got.stdout, "low") {
+	if got := p.run(t, "dispatch a --transport failed", ""); got.status != 0 || got.stdout != "1\n" || !strings.Contains(got.stderr, "dead letter") {
 		t.Errorf("got %+v", got)
+	}
+	if got := p.run(t, "failed retry 1 --to low --force", ""); got.status != 0 {
+		t.Errorf("its retry: got %+v", got)
 	}
 }

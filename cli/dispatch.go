@@ -174,6 +174,10 @@ func (r *dispatchReceipts) add(envelope *messenger.Envelope) {
 func (e *env) noteUnconsumed(ctx context.Context, a *app.App, transports []string) {
 	unconsumed, _ := ops.New(a.Bus, a.Store).WithoutWorkers(ctx, transports)
 	for _, name := range unconsumed {
-		e.notef("no worker consumes %q right now; start one with `worker supervise` or `worker consume %s`", name, name)
+		if a.Config.IsFailureTransport(name) {
+			e.notef("%q is a failure transport, so what is sent there is a dead letter; run it with `worker failed retry ID --to TRANSPORT`", name)
+		} else {
+			e.notef("no worker consumes %q right now; start one with `worker supervise` or `worker consume %s`", name, name)
+		}
 	}
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -12,7 +13,12 @@ import (
 	"github.com/messenger/messenger/internal/suggest"
 )
 
+// statsCommand fails on an unknown name, so that a monitor with a typing mistake does not pass for healthy.
 func statsCommand(e *env) *cobra.Command {
+	return countCommand(e, func(unknown error) error { return unknown })
+}
+
+func countCommand(e *env, onUnknown func(error) error) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "stats [TRANSPORT...]",
 		Short: "Count each transport's messages",
@@ -25,20 +31,26 @@ func statsCommand(e *env) *cobra.Command {
 		if err != nil && !slices.ContainsFunc(stats.Transports, func(t *ops.TransportStats) bool { return t.Error == "" }) {
 			return err
 		}
-		stats.Transports = e.onlyNamed(stats.Transports, names)
+		known := describeEach(stats.Transports, func(t *ops.TransportStats) string { return t.Name })
+		for _, name := range names {
+			switch {
+			case slices.Contains(known, name):
+			case o.HasTransport(name):
+				e.notef("the transport %s keeps no messages to count", name)
+			default:
+				err = errors.Join(err, onUnknown(fmt.Errorf("there is no transport %.60q to count; %s", name, suggest.Hint(name, known))))
+			}
+		}
+		if stats.Transports = onlyNamed(stats.Transports, names); err != nil && len(stats.Transports) == 0 {
+			return err
+		}
 		return errors.Join(format.print(e.stdout, stats, func(t *table) { printStats(t, stats) }), err)
 	})
 	return cmd
 }
 
 // onlyNamed returns all if none is named.
-func (e *env) onlyNamed(all ops.TransportList, names []string) ops.TransportList {
-	known := describeEach(all, func(t *ops.TransportStats) string { return t.Name })
-	for _, name := range names {
-		if !slices.Contains(known, name) {
-			e.notef("there is no transport %.60q to count; %s", name, suggest.Hint(name, known))
-		}
-	}
+func onlyNamed(all ops.TransportList, names []string) ops.TransportList {
 	return slices.DeleteFunc(all, func(t *ops.TransportStats) bool { return len(names) > 0 && !slices.Contains(names, t.Name) })
 }
 

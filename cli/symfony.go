@@ -130,8 +130,12 @@ func (e *env) allBut(cmd *cobra.Command, excluded []string) (names []string, err
 	return names, err
 }
 
+// symfonyStatsCommand only warns of an unknown name, as Symfony's does.
 func symfonyStatsCommand(e *env) *cobra.Command {
-	cmd := statsCommand(e)
+	cmd := countCommand(e, func(unknown error) error {
+		e.notef("%v", unknown)
+		return nil
+	})
 	translate(cmd.Flags().Lookup("format"), "txt", "text")
 	return cmd
 }

@@ -65,9 +65,6 @@ func (r *DispatchRequest) checkDestinations(bus *messenger.Bus) error {
 			}
 			return fmt.Errorf("there is no transport %.60q; %s", r.Transport, suggest.Hint(r.Transport, names))
 		}
-		if isFailure(bus, t) {
-			return fmt.Errorf("%q is a failure transport, which is only for dead letters; name another", t.Name)
-		}
 		destinations = []*messenger.Transport{t}
 	}
 	if len(destinations) == 0 {

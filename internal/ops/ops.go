@@ -129,10 +129,8 @@ func (o *Ops) queueNamed(name string, queues []string) (string, error) {
 }
 
 // IsFailure reports whether t takes another transport's dead letters.
-func (o *Ops) IsFailure(t *messenger.Transport) bool { return isFailure(o.bus, t) }
-
-func isFailure(bus *messenger.Bus, t *messenger.Transport) bool {
-	return t != nil && slices.ContainsFunc(bus.Transports(), func(other *messenger.Transport) bool { return other.Failure == t.Name })
+func (o *Ops) IsFailure(t *messenger.Transport) bool {
+	return t != nil && slices.ContainsFunc(o.bus.Transports(), func(other *messenger.Transport) bool { return other.Failure == t.Name })
 }
 
 // Seconds is a length of time, which JSON gives as a number.
