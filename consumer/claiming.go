@@ -14,6 +14,7 @@ type request struct {
 	source *source
 	lanes  []*lane
 	look   bool // it is made for priority's sake, with later lanes' tasks waiting
+	wakes  bool // it is made while the worker rests
 }
 
 func (c *consumer) mayClaim() bool { return !c.stopping() && c.suspect == nil }
@@ -79,7 +80,19 @@ func (c *consumer) planRefill(now time.Time) *request {
 	if !c.mayAsk(now, s) || s.keys.closed() && !c.alarm.reached(now, s.keys.until) {
 		return nil
 	}
-	return c.newRequest(now, lanes, s.keys.fit(count), ready)
+	wakes := c.resting()
+	if wakes && c.pace.trickles() {
+		count = 1 // which a store finds soonest
+	}
+	r := c.newRequest(now, lanes, s.keys.fit(count), ready)
+	r.wakes = wakes
+	return r
+}
+
+// resting reports whether the worker has nothing to do, and has left nothing behind.
+func (c *consumer) resting() bool {
+	return c.busy == 0 && c.buffered == 0 && len(c.gathering) == 0 &&
+		!slices.ContainsFunc(c.lanes, func(l *lane) bool { return l.supply == flowing })
 }
 
 // appetite is how many messages the worker would take now. Unless a runner is
@@ -170,7 +183,7 @@ func (c *consumer) learn(now time.Time, r *request, h haul, again time.Duration)
 	took := now.Sub(s.claimingAt)
 	s.claimingAt = time.Time{}
 	c.answers++
-	c.pace.claimed(took, len(h.tasks), h.bytes)
+	c.pace.claimed(took, len(h.tasks), h.bytes, r.wakes)
 	c.lastGathered = h.batched
 
 	full := len(h.tasks) >= r.Count || h.bytes >= r.Bytes

@@ -24,6 +24,7 @@ type pace struct {
 	roundTrip time.Duration
 	bodySize  int
 	mostCount int // of the next claim
+	spell     int // messages claimed since the worker last rested
 }
 
 func newPace(concurrency int) pace {
@@ -36,14 +37,21 @@ func (p *pace) finished(messages int, took time.Duration) {
 	p.busy += float64(took)
 }
 
-func (p *pace) claimed(took time.Duration, messages, bytes int) {
+func (p *pace) claimed(took time.Duration, messages, bytes int, wakes bool) {
 	p.roundTrip += (took - p.roundTrip) / 4
 	if messages > 0 {
 		p.bodySize = max(bytes/messages, 1)
 		p.mostCount = min(p.mostCount*growth, maxClaim)
 		p.fade()
+		if wakes {
+			p.spell = 0
+		}
+		p.spell += messages
 	}
 }
+
+// trickles reports whether messages have been coming one at a time.
+func (p *pace) trickles() bool { return p.spell == 1 }
 
 func (p *pace) fade() {
 	if p.tasks, p.messages, p.busy = p.tasks/2, p.messages/2, p.busy/2; p.tasks < 1e-3 {

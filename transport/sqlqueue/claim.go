@@ -85,30 +85,13 @@ func (s *Store) claimedTogether(queues []string) int {
 func (c *claim) takeFrom(ctx context.Context, queues []string) (exhausted bool, err error) {
 	from, rescan := c.cursors.begin(queues)
 	var seen outlook
-	peek := []step{c.store.peek(queues, from, &seen)}
-	defer func() { c.claimAgainIn(seen.soonest()) }()
-
-	// See first if a claim is worth it, where it needs a lock that others wait
-	// for or will most likely find nothing.
-	if c.store.IsSQLite() || c.store.limited(queues[0]) || c.onlyPolls {
-		if err := c.db.Read(ctx, peek...); err != nil {
-			return false, err
-		}
-		if peek = nil; !slices.ContainsFunc(queues, seen.due) {
-			c.claimAgainIn(c.cursors.end(queues, nil, true, seen, rescan))
-			return true, nil
-		}
-	}
-
-	c.token = c.lease.token.Add(1)
+	c.token = 0
 	defer func() {
-		if err != nil {
+		if c.claimAgainIn(seen.soonest()); err != nil && c.token != 0 {
 			c.unanswered.Store(c.token)
 		}
 	}()
-	rows, err := c.fetch(ctx, queues, func(a args, pick picker) (transaction, afterCommit []step) {
-		return slices.Concat(peek, []step{lockWorker.With(a)}, c.claimSteps(a, queues, from, pick)), nil
-	})
+	rows, err := c.take(ctx, queues, from, rescan, &seen)
 	if err != nil {
 		return false, err
 	}
@@ -124,6 +107,37 @@ func (c *claim) takeFrom(ctx context.Context, queues []string) (exhausted bool, 
 	c.deliver(rows)
 	return exhausted, nil
 }
+
+func (c *claim) take(ctx context.Context, queues []string, from []position, rescan bool, seen *outlook) ([]claimedRow, error) {
+	// See first if a claim is worth it, where it needs a lock that others wait
+	// for or will most likely find nothing.
+	peekFirst := c.store.IsSQLite() || c.store.limited(queues[0]) || c.onlyPolls
+	// Only a peek can move the cursors of the queues that a claim passes over.
+	if !peekFirst && c.want.Count == 1 && (rescan || len(queues) == 1) {
+		if rows, err := c.takeOne(ctx, queues, from, seen); err != nil || len(rows) > 0 {
+			return rows, err
+		}
+		peekFirst = true
+	}
+	peek := []step{c.store.peek(queues, from, seen)}
+	if peekFirst {
+		if err := c.db.Read(ctx, peek...); err != nil || !slices.ContainsFunc(queues, seen.due) {
+			return nil, err
+		}
+		peek = nil
+	}
+	return c.fetch(ctx, queues, c.begin(), func(a args, pick picker) (transaction, afterCommit []step) {
+		return slices.Concat(peek, []step{lockWorker.With(a)}, c.claimSteps(a, queues, from, pick)), nil
+	})
+}
+
+// begin chooses the token of the rows that are about to be taken, and returns [claim.identity].
+func (c *claim) begin() args {
+	c.token = c.lease.token.Add(1)
+	return c.identity()
+}
+
+func (c *claim) identity() args { return args{"worker": c.worker.ID, "token": c.token} }
 
 func (c *claim) claimSteps(a args, queues []string, from []position, pick picker) []step {
 	a["count"], a["bytes"] = c.want.Count, c.want.Bytes

@@ -15,7 +15,7 @@ const (
 	rescanShare = 20
 	// slowRescan is too long to keep a claim waiting. After slowInARow of those,
 	// since one may be only a hiccup, rescans move to [lease.lookBehind].
-	slowRescan = 5 * time.Millisecond
+	slowRescan = time.Millisecond
 	slowInARow = 3
 	// lateCommits is how far, in seconds, a cursor that has caught up stays
 	// behind the clock, for rows whose transactions are still open.
@@ -112,6 +112,7 @@ func (cs *cursors) end(queues []string, rows []claimedRow, exhausted bool, seen 
 		case !reached:
 		case !exhausted && queue == rows[len(rows)-1].Queue:
 			c.position, reached = rows[len(rows)-1].position, false
+		case seen.first == nil: // there was no peek
 		case seen.heldBack[queue]: // its rows are still there
 			c.position = seen.first[queue].before()
 		default:

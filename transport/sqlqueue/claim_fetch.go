@@ -14,8 +14,8 @@ import (
 // trip, which no pooler splits.
 func picking(update string) string {
 	return `WITH picked AS (` + update + ` RETURNING id, ctid)
-		SELECT ARRAY(SELECT id FROM picked)
-		WHERE set_config('messenger.picked', ARRAY(SELECT ctid FROM picked)::text, false) IS NOT NULL`
+		SELECT array_agg(id) FROM picked
+		HAVING set_config('messenger.picked', coalesce(array_agg(ctid), '{}')::text, false) IS NOT NULL`
 }
 
 // onPicked is a statement about the rows that an earlier step picked.
@@ -27,9 +27,8 @@ func onPicked(sql string) *statement {
 const selectPicked = `SELECT ` + messageColumns + ` FROM messenger_messages WHERE id = ANY(@picked) AND token = @token`
 
 var (
-	fetchPicked = onPicked(selectPicked)
-	// fetchMoved finds rows that something rewrote just after the commit, as VACUUM FULL does.
-	fetchMoved = &statement{SQL: selectPicked}
+	fetchPicked     = onPicked(selectPicked)
+	fetchPickedByID = &statement{SQL: selectPicked}
 )
 
 // A picker makes a step of a statement that picks rows for the claim. Later
@@ -39,33 +38,50 @@ type picker func(*statement) step
 // fetch runs a transaction that picks rows, and reads them after its commit, in
 // the order to start them. Bodies must not travel while locks are held: a
 // frozen worker would stop reading, and keep the locks past every timeout.
-func (c *claim) fetch(ctx context.Context, queues []string, plan func(args, picker) (transaction, afterCommit []step)) ([]claimedRow, error) {
+func (c *claim) fetch(ctx context.Context, queues []string, a args, plan func(args, picker) (transaction, afterCommit []step)) ([]claimedRow, error) {
 	var (
 		picked []int64
 		rows   []claimedRow
-		r      scanned
 	)
-	a, targets := args{"worker": c.worker.ID, "token": c.token, "picked": &picked}, r.targets()
-	pick := func(s *statement) step {
+	a["picked"] = &picked
+	transaction, afterCommit := plan(a, func(s *statement) step {
 		if c.store.IsSQLite() {
 			return s.With(a).Each(sqldb.Collect(&picked))
 		}
 		return s.With(a).Into(&picked)
-	}
-	collect := func(row sqldb.Row) error {
-		err := row.Scan(targets...)
-		rows = append(slices.Grow(rows, max(0, len(picked)-len(rows))), claimedRow{r.delivery(), position{r.availableAt, r.id}, r.turn == 0})
-		return err
-	}
-
-	transaction, afterCommit := plan(a, pick)
-	err := c.db.Run(ctx, slices.Concat(transaction, []step{sqldb.Commit, fetchPicked.With(a).Each(collect)}, afterCommit)...)
-	if err == nil && len(rows) < len(picked) {
-		rows = nil
-		err = c.db.Read(ctx, fetchMoved.With(a).Each(collect))
+	})
+	collect := collectClaimed(&rows)
+	read := fetchPicked.With(a).Each(func(row sqldb.Row) error {
+		if rows == nil {
+			rows = make([]claimedRow, 0, len(picked))
+		}
+		return collect(row)
+	})
+	err := c.db.Run(ctx, slices.Concat(transaction, []step{sqldb.Commit, read}, afterCommit)...)
+	if err == nil && len(rows) < len(picked) { // something rewrote them just after the commit, as VACUUM FULL does
+		rows, err = c.fetchByID(ctx, a)
 	}
 	sortRows(rows, queues)
 	return rows, err
+}
+
+func (c *claim) fetchByID(ctx context.Context, a args) (rows []claimedRow, err error) {
+	err = c.db.Read(ctx, fetchPickedByID.With(a).Each(collectClaimed(&rows)))
+	return rows, err
+}
+
+func collectClaimed(rows *[]claimedRow) func(sqldb.Row) error {
+	var r scanned
+	targets := r.targets()
+	return func(row sqldb.Row) error {
+		err := row.Scan(targets...)
+		*rows = append(*rows, r.claimed())
+		return err
+	}
+}
+
+func (r *scanned) claimed() claimedRow {
+	return claimedRow{r.delivery(), position{r.availableAt, r.id}, r.hasTurn}
 }
 
 func sortRows(rows []claimedRow, queues []string) {

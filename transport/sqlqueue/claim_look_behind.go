@@ -3,6 +3,7 @@ package sqlqueue
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/messenger/messenger/internal/clock"
@@ -24,15 +25,22 @@ const (
 func (l *lease) lookBehind(ctx context.Context, notify func(transport.Notice)) {
 	depths := []float64{1, 10, 100, math.Inf(1)} // seconds
 	next := make([]time.Time, len(depths))
+	owed := make([]bool, len(depths)) // a look, since the last claim
 	for {
+		var soonest <-chan time.Time
+		if i := slices.Index(owed, true); i >= 0 {
+			soonest = time.After(time.Until(next[i]))
+		}
 		select {
 		case <-l.cursors.turnedSlow: // by each claim, for as long as it lasts
+			owed = slices.Repeat([]bool{true}, len(depths))
+		case <-soonest:
 		case <-ctx.Done():
 			return
 		}
 		for i, depth := range depths {
-			if time.Now().After(next[i]) {
-				next[i] = time.Now().Add(min(l.lookBack(ctx, depth, notify)*lookShare, longestLookGap))
+			if owed[i] && !time.Now().Before(next[i]) {
+				owed[i], next[i] = false, time.Now().Add(min(l.lookBack(ctx, depth, notify)*lookShare, longestLookGap))
 			}
 		}
 		if !clock.Sleep(ctx, lookEvery) {

@@ -18,8 +18,20 @@ const (
 		SELECT 1 FROM messenger_queues WHERE queue_name = q.name AND (paused OR held_until > seconds(now())))`
 
 	queueList = `unnest(@queues::text[], @ttls::float8[], @from_at::float8[], @from_id::bigint[]) AS q(name, ttl, from_at, from_id)`
+	// onlyQueue is a queueList of one, which is quicker to start.
+	onlyQueue = `(SELECT (@queues::text[])[1], (@ttls::float8[])[1], (@from_at::float8[])[1], (@from_id::bigint[])[1]) AS q(name, ttl, from_at, from_id)`
 	// pastCursor skips the dead index entries that PostgreSQL keeps until a vacuum.
 	pastCursor = `(available_at, id) > (to_timestamp(q.from_at), q.from_id)`
+
+	// dueRows locks rows m as they are asked for. Its loop over the queues ends
+	// with them, so a later queue is not touched while an earlier one has rows.
+	dueRows = `LATERAL (
+		SELECT ctid, octet_length(body) AS size FROM messenger_messages
+		WHERE queue_name = q.name AND NOT parked AND ` + pastCursor + ` AND available_at <= now()
+		  AND ` + claimable + ` AND ` + queueIsOpen + `
+		ORDER BY available_at, id
+		FOR UPDATE SKIP LOCKED
+	) AS m WHERE ` + mayClaim
 
 	claimed = `worker = @worker, token = @token, delivered_at = now()`
 )
@@ -41,29 +53,20 @@ func (s *Store) addQueueArgs(a args, queues []string, from []position) {
 var claimDue = claiming("@count", "@count")
 
 // claiming takes due rows up to a count, which each dialect words for itself, and up to @bytes.
-//
-// On PostgreSQL the loop over the queues ends as soon as it has enough, so a
-// later queue is not touched while an earlier one has rows. ARRAY makes the
-// locking subquery run exactly once.
+// On PostgreSQL the rows are gathered first, which runs the locking subquery
+// exactly once, and spares most claims the running sum.
 func claiming(postgresCount, sqliteCount string) *statement {
 	const withinBytes = `sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size < @bytes::bigint AS fits`
 	return &statement{
 		Postgres: picking(`
 			UPDATE messenger_messages SET ` + claimed + `
-			WHERE ctid = ANY(ARRAY(
-				SELECT ctid FROM (
-					SELECT ctid, ` + withinBytes + ` FROM (
-						SELECT m.ctid, m.size FROM ` + queueList + `, LATERAL (
-							SELECT ctid, octet_length(body) AS size FROM messenger_messages
-							WHERE queue_name = q.name AND NOT parked AND ` + pastCursor + ` AND available_at <= now()
-							  AND ` + claimable + ` AND ` + queueIsOpen + `
-							ORDER BY available_at, id
-							FOR UPDATE SKIP LOCKED
-						) AS m
-						WHERE ` + mayClaim + `
-						LIMIT ` + postgresCount + `
-					) AS due
-				) AS sized WHERE fits))`),
+			WHERE ctid = ANY((
+				SELECT CASE WHEN total < @bytes::bigint THEN places ELSE places[:(
+					SELECT count(*) FROM (SELECT ` + withinBytes + ` FROM unnest(sizes) AS size) AS sized WHERE fits)] END
+				FROM (
+					SELECT array_agg(ctid) AS places, array_agg(size) AS sizes, sum(size) AS total
+					FROM (SELECT m.ctid, m.size FROM ` + queueList + `, ` + dueRows + ` LIMIT ` + postgresCount + `) AS due
+				) AS gathered)::tid[])`),
 		SQLite: `
 			UPDATE messenger_messages SET ` + claimed + `
 			WHERE id IN (

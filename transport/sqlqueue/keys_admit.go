@@ -73,7 +73,7 @@ func (c *claim) admit(ctx context.Context, queues []string, rows []claimedRow) (
 		return rows, nil
 	}
 
-	admitted, err := c.fetch(ctx, queues, func(a args, pick picker) (transaction, afterCommit []step) {
+	admitted, err := c.fetch(ctx, queues, c.identity(), func(a args, pick picker) (transaction, afterCommit []step) {
 		a["ids"], a["holders"] = candidates, holders
 		supersede, report := c.store.supersede(&keys, keys.addArgs(a))
 		steps := slices.Concat([]step{lockWorker.With(a), lockKeys.With(a)}, supersede, []step{pick(admitHeads)})

@@ -62,7 +62,7 @@ func cleanName(name string) string {
 
 // messageColumns are those that [scanned.targets] reads.
 const messageColumns = `id, queue_name, type, body, body_base64, headers,
-	coalesce(message_key, ''), coalesce(key_mode, ''), turn, coalesce(seconds(created_at), 0), seconds(available_at),
+	coalesce(message_key, ''), coalesce(key_mode, ''), turn = ` + hasTurn + `, coalesce(seconds(created_at), 0), seconds(available_at),
 	failures, crashes, lone_crashes, coalesce(origin, ''), handled, history`
 
 // scanned is a row as it is read.
@@ -71,15 +71,15 @@ type scanned struct {
 	queue, kind, headers, key, mode, origin string
 	handled, history                        string
 	body                                    []byte
-	base64                                  bool
+	base64, hasTurn                         bool
 	createdAt, availableAt                  float64
-	turn, failures, crashes, loneCrashes    int64
+	failures, crashes, loneCrashes          int64
 }
 
 func (r *scanned) targets() []any {
 	return []any{
 		&r.id, &r.queue, &r.kind, &r.body, &r.base64, &r.headers,
-		&r.key, &r.mode, &r.turn, &r.createdAt, &r.availableAt,
+		&r.key, &r.mode, &r.hasTurn, &r.createdAt, &r.availableAt,
 		&r.failures, &r.crashes, &r.loneCrashes, &r.origin, &r.handled, &r.history,
 	}
 }
