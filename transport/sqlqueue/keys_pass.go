@@ -13,8 +13,8 @@ var (
 		UPDATE messenger_messages SET parked = false,
 			turn = CASE WHEN token IS NULL AND available_at <= now() AND key_mode IS DISTINCT FROM 'latest'
 			            THEN ` + hasTurn + ` ELSE ` + nextUp + ` END
-		WHERE ctid = ANY(ARRAY(
-			SELECT (SELECT ctid ` + rowsOfKey + ` AND id + 0 <> k.ending ORDER BY ` + byID + ` LIMIT 1)
+		WHERE id = ANY(ARRAY(
+			SELECT (SELECT id ` + rowsOfKey + ` AND id + 0 <> k.ending ORDER BY ` + byID + ` LIMIT 1)
 			FROM (` + endingKeys + ` FOR UPDATE OF held) AS k))`)
 
 	// markOvertaken marks the dead letters that a later message of their key has passed.

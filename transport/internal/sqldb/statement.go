@@ -17,7 +17,7 @@ import (
 //
 // SQLite gets the same statement with these forms translated: now(), casts,
 // = ANY(@array), = ANY(ARRAY(subquery)), = ANY(ARRAY[column]),
-// unnest(@a, @b) AS t(a, b), to_timestamp, ctid, greatest, least, strpos and FOR UPDATE.
+// unnest(@a, @b) AS t(a, b), to_timestamp, greatest, least, strpos and FOR UPDATE.
 // Where that is not enough, a statement has its own text for each dialect.
 type Statement struct {
 	SQL string // for both dialects
@@ -81,7 +81,6 @@ var grammar = sync.OnceValue(func() (g struct {
 			rule(`= ANY\((@\w+)\)`, `IN (SELECT value FROM json_each($1))`),
 			rule(`= ANY\(ARRAY\[([\w.]+)\]\)`, `= $1`),
 			rule(`= ANY\(ARRAY\(`, `IN (SELECT * FROM (`),
-			rule(`\bctid\b`, `rowid`),
 			rule(`\bgreatest\(`, `max(`),
 			rule(`\bleast\(`, `min(`),
 			rule(`\bstrpos\(`, `instr(`),
