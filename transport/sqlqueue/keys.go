@@ -63,12 +63,12 @@ var (
 		WHERE id = ANY(ARRAY(SELECT (` + firstOfKey + `) FROM ` + keyList + `)) AND parked`)
 )
 
-// unparking makes an update return when its rows are due, for [keySet.noteUnparked].
+// unparking makes an update return the bounds of its rows, for [keySet.noteUnparked].
 func unparking(update string) *statement {
 	return &statement{
-		Postgres: `WITH unparked AS (` + update + ` RETURNING available_at)
-			SELECT seconds(min(available_at)) FROM unparked HAVING count(*) > 0`,
-		SQLite: update + ` RETURNING seconds(available_at)`,
+		Postgres: `WITH unparked AS (` + update + ` RETURNING available_at, id)
+			SELECT seconds(min(available_at)), min(id), max(id) FROM unparked HAVING count(*) > 0`,
+		SQLite: update + ` RETURNING seconds(available_at), id, id`,
 	}
 }
 
@@ -81,8 +81,10 @@ type keySet struct {
 	keys   map[key]bool       // whose first rows may need unparking
 	latest map[latestKey]bool // where rows may be outdated
 
-	superseded []transport.Superseded
-	unparked   *position // the earliest
+	superseded   []transport.Superseded
+	unparked     *position // no later than any such row
+	lastUnparked int64     // the highest id
+	firstEnding  int64     // the lowest id that passes a turn on
 }
 
 // lock is enough for a key whose turn is passed on by [passTurns].
@@ -131,10 +133,14 @@ func (ks *keySet) addArgs(a args) args {
 }
 
 func (ks *keySet) noteUnparked(row sqldb.Row) error {
-	var p position
-	err := row.Scan(&p.at)
-	if ks.unparked == nil || p.at < ks.unparked.at {
-		ks.unparked = &p
+	var (
+		first  position
+		lastID int64
+	)
+	err := row.Scan(&first.at, &first.id, &lastID)
+	if ks.unparked == nil || first.compare(*ks.unparked) < 0 {
+		ks.unparked = &first
 	}
+	ks.lastUnparked = max(ks.lastUnparked, lastID)
 	return err
 }

@@ -1,21 +1,34 @@
 package sqlqueue
 
-import "github.com/messenger/messenger/transport"
+import (
+	"cmp"
 
-// Both statements run before the settle, to see that the rows which end are still held.
-const endingKeys = `SELECT id AS ending, queue_name AS queue, message_key AS name FROM ` + heldRows + ` AND turn = ` + hasTurn
+	"github.com/messenger/messenger/transport"
+)
+
+const (
+	// endingKeys is for use before the settle, to see that the rows which end are still held.
+	endingKeys = `SELECT id AS ending, queue_name AS queue, message_key AS name FROM ` + heldRows + ` AND turn = ` + hasTurn
+
+	// nextOfKey looks first within @reach ids, if that is not zero. Even for LIMIT 1,
+	// PostgreSQL checks every entry on an index page that is within a scan's bounds.
+	nextOfKey = `coalesce(
+		CASE WHEN @reach::bigint > 0 THEN (` + othersOfKey + ` AND id <= k.ending + @reach ORDER BY ` + byID + ` LIMIT 1) END,
+		(` + othersOfKey + ` ORDER BY ` + byID + ` LIMIT 1))`
+	othersOfKey = `SELECT id ` + rowsOfKey + ` AND id + 0 <> k.ending`
+)
 
 var (
 	// passTurns spares a key's next row the admission after its claim. One that
 	// may yet be superseded or overtaken, or that is being admitted, is only marked.
 	// FOR UPDATE keeps a reaper from leaving the turn with the ending row too.
+	// Sorted keys visit each page of their index once.
 	passTurns = unparking(`
 		UPDATE messenger_messages SET parked = false,
 			turn = CASE WHEN token IS NULL AND available_at <= now() AND key_mode IS DISTINCT FROM 'latest'
 			            THEN ` + hasTurn + ` ELSE ` + nextUp + ` END
 		WHERE id = ANY(ARRAY(
-			SELECT (SELECT id ` + rowsOfKey + ` AND id + 0 <> k.ending ORDER BY ` + byID + ` LIMIT 1)
-			FROM (` + endingKeys + ` FOR UPDATE OF held) AS k))`)
+			SELECT ` + nextOfKey + ` FROM (SELECT * FROM (` + endingKeys + ` FOR UPDATE OF held) AS locked ORDER BY name) AS k))`)
 
 	// markOvertaken marks the dead letters that a later message of their key has passed.
 	markOvertaken = &statement{
@@ -33,7 +46,7 @@ const overtakenBy = `origin = k.queue AND message_key = k.name AND id + 0 < k.en
 
 // passSteps returns what must go before the settlements for their keys to go on,
 // and adds those keys to ks.
-func (ks *keySet) passSteps(settlements []transport.Settlement) (steps []step) {
+func (ks *keySet) passSteps(settlements []transport.Settlement, reach int64) (steps []step) {
 	ending := batches{}
 	for i := range settlements {
 		switch s, d := &settlements[i], settlements[i].Delivery; {
@@ -49,10 +62,17 @@ func (ks *keySet) passSteps(settlements []transport.Settlement) (steps []step) {
 	}
 	for b, ids := range ending {
 		a := heldArgs(ids, b.token)
+		a["reach"], ks.firstEnding = reach, min(cmp.Or(ks.firstEnding, ids[0]), ids[0])
 		if b.action == transport.Done {
 			steps = append(steps, markOvertaken.With(a))
 		}
 		steps = append(steps, passTurns.With(a).Each(ks.noteUnparked))
 	}
 	return steps
+}
+
+// reach is how far, in ids, the next turns will most likely pass, judged from these.
+func (ks *keySet) reach() int64 {
+	const farthest = 1 << 30
+	return 2 * min(max(ks.lastUnparked-ks.firstEnding, 0), farthest)
 }

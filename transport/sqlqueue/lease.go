@@ -34,7 +34,8 @@ type lease struct {
 	unanswered atomic.Int64 // the token of a claim that failed, and may hold rows
 	held       atomic.Int64 // no fewer than the deliveries not yet settled, plus any claim under way
 	left       atomic.Bool
-	idle       atomic.Bool // since the last claim, which found nothing, no wake-up has come
+	idle       atomic.Bool  // since the last claim, which found nothing, no wake-up has come
+	reach      atomic.Int64 // see [nextOfKey]
 	cursors    cursors
 
 	renewing chan struct{} // held while the row is renewed

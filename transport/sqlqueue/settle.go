@@ -65,7 +65,7 @@ func (l *lease) settle(ctx context.Context, settlements []transport.Settlement) 
 	var (
 		applied = make([]int64, 0, len(settlements))
 		keys    = new(keySet)
-		steps   = slices.Concat(holdSteps(settlements), keys.passSteps(settlements), l.store.settleSteps(settlements, sqldb.Collect(&applied)))
+		steps   = slices.Concat(holdSteps(settlements), keys.passSteps(settlements, l.reach.Load()), l.store.settleSteps(settlements, sqldb.Collect(&applied)))
 	)
 	if len(steps) == 0 {
 		return result, nil
@@ -74,6 +74,7 @@ func (l *lease) settle(ctx context.Context, settlements []transport.Settlement) 
 		return result, err
 	}
 	l.reveal(settlements, keys)
+	l.reach.Store(keys.reach())
 
 	result.Superseded = keys.superseded
 	if len(applied) < len(settlements) {
@@ -165,7 +166,7 @@ func rescheduleStep(all []transport.Settlement) step {
 // reveal points claims at the rows that a settle has put behind the cursors.
 func (l *lease) reveal(settlements []transport.Settlement, keys *keySet) {
 	if keys.unparked != nil {
-		l.cursors.rewind(l.worker.Queues, *keys.unparked)
+		l.cursors.rewind(l.worker.Queues, keys.unparked.before())
 	}
 	for _, s := range settlements {
 		if d := s.Delivery; s.Action == transport.Release {
