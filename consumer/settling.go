@@ -12,7 +12,7 @@ import (
 const (
 	maxSettle = maxClaim
 	// linger is how long a busy worker's settlements wait for company.
-	linger = 4 * time.Millisecond
+	linger = 8 * time.Millisecond
 	// maxUnsettled is the backlog at which a worker stops claiming.
 	maxUnsettled = 2 * maxSettle
 )

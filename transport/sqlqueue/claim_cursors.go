@@ -15,7 +15,7 @@ const (
 	rescanShare = 20
 	// slowRescan is too long to keep a claim waiting. After slowInARow of those,
 	// since one may be only a hiccup, rescans move to [lease.lookBehind].
-	slowRescan = time.Millisecond
+	slowRescan = 5 * time.Millisecond
 	slowInARow = 3
 	// lateCommits is how far, in seconds, a cursor that has caught up stays
 	// behind the clock, for rows whose transactions are still open.

@@ -30,7 +30,7 @@ const (
 		WHERE queue_name = q.name AND NOT parked AND ` + pastCursor + ` AND available_at <= now()
 		  AND ` + claimable + ` AND ` + queueIsOpen + `
 		ORDER BY available_at, id
-		FOR UPDATE SKIP LOCKED
+		FOR NO KEY UPDATE SKIP LOCKED
 	) AS m WHERE ` + mayClaim
 
 	claimed = `worker = @worker, token = @token, delivered_at = now()`
