@@ -71,7 +71,7 @@ func (r *rig) wantFewPages(when string, leastStatements int, work func()) {
 	r.exec(`SELECT pg_stat_statements_reset(0, ` + thisDatabase + `, 0)`)
 	work()
 	// A send scans nothing, and writes to several indexes for each of its rows.
-	const pages = `(shared_blks_hit + shared_blks_read) / CASE WHEN query LIKE 'INSERT%due_at%' THEN greatest(rows, calls) ELSE calls END`
+	const pages = `(shared_blks_hit + shared_blks_read) / CASE WHEN query LIKE 'INSERT%messenger_messages (queue_name%' THEN greatest(rows, calls) ELSE calls END`
 	const ours = ` FROM pg_stat_statements WHERE dbid = ` + thisDatabase + `
 		AND query LIKE '%messenger_%' AND query NOT LIKE '%AS front%'` // the reaper's search reads its queue by design
 	for _, costly := range r.texts(`SELECT ` + pages + ` || ' pages: ' || query` + ours + ` AND ` + pages + ` > 60`) {

@@ -31,6 +31,16 @@ const (
 )
 
 var (
+	// Most messages have no key, delay or TTL, and those columns' defaults cost less than their values.
+	insertOneSimple = &statement{SQL: `
+		INSERT INTO messenger_messages (queue_name, type, body, headers) VALUES (@queue::text, @type::text, @body::text, @headers::text)
+		RETURNING id`}
+
+	insertManySimple = &statement{SQL: `
+		INSERT INTO messenger_messages (queue_name, type, body, headers)
+		SELECT * FROM unnest(@queue::text[], @type::text[], @body::text[], @headers::text[]) AS m(queue_name, type, body, headers)
+		RETURNING id`}
+
 	insertOne = &statement{SQL: insertInto + insertValues + fromOneRow + `
 		RETURNING id`}
 
@@ -103,25 +113,36 @@ func fitTogether(rows []row) int {
 	return len(rows)
 }
 
+// timedOrKeyed rows need more than the columns' defaults.
+func (r *row) timedOrKeyed() bool { return r.key != "" || r.delay != 0 || r.dueAt != 0 || r.ttl != 0 }
+
 func insertStep(rows []row) step {
-	if len(rows) > 1 {
-		return insertMany.With(args{
-			"queue":   column(rows, func(r *row) string { return r.queue }),
-			"type":    column(rows, func(r *row) string { return r.kind }),
-			"body":    column(rows, func(r *row) string { return r.body }),
-			"headers": column(rows, func(r *row) string { return r.headers }),
-			"key":     column(rows, func(r *row) string { return r.key }),
-			"mode":    column(rows, func(r *row) string { return r.mode }),
-			"delay":   column(rows, func(r *row) time.Duration { return r.delay }),
-			"due_at":  column(rows, func(r *row) float64 { return r.dueAt }),
-			"ttl":     column(rows, func(r *row) time.Duration { return r.ttl }),
-		})
+	if len(rows) == 1 {
+		return rows[0].insertStep()
 	}
-	r := &rows[0]
 	a := args{
-		"queue": r.queue, "type": r.kind, "body": r.body, "headers": r.headers, "key": r.key, "mode": r.mode,
-		"delay": r.delay, "due_at": r.dueAt, "ttl": r.ttl,
+		"queue":   column(rows, func(r *row) string { return r.queue }),
+		"type":    column(rows, func(r *row) string { return r.kind }),
+		"body":    column(rows, func(r *row) string { return r.body }),
+		"headers": column(rows, func(r *row) string { return r.headers }),
 	}
+	if !slices.ContainsFunc(rows, func(r row) bool { return r.timedOrKeyed() }) {
+		return insertManySimple.With(a)
+	}
+	a["key"] = column(rows, func(r *row) string { return r.key })
+	a["mode"] = column(rows, func(r *row) string { return r.mode })
+	a["delay"] = column(rows, func(r *row) time.Duration { return r.delay })
+	a["due_at"] = column(rows, func(r *row) float64 { return r.dueAt })
+	a["ttl"] = column(rows, func(r *row) time.Duration { return r.ttl })
+	return insertMany.With(a)
+}
+
+func (r *row) insertStep() step {
+	a := args{"queue": r.queue, "type": r.kind, "body": r.body, "headers": r.headers}
+	if r.plain() && !r.timedOrKeyed() {
+		return insertOneSimple.With(a)
+	}
+	a["key"], a["mode"], a["delay"], a["due_at"], a["ttl"] = r.key, r.mode, r.delay, r.dueAt, r.ttl
 	switch {
 	case r.plain():
 		return insertOne.With(a)
