@@ -26,13 +26,13 @@ func fill(t *trial, l load) backlog {
 }
 
 // drain times a new process from its worker's start until the store is empty.
-func (b backlog) drain(h handling) (perSecond, peakMegabytes float64) {
-	worker := b.trial.start(b.dsn)
+func (b backlog) drain(h handling) (perSecond float64, worker *child) {
+	worker = b.trial.start(b.dsn)
 	b.trial.checkpoint(b.dsn)
 	start := time.Now()
 	worker.consume(h)
 	worker.await(b.count)
-	return rateOf(b.count, b.producer.awaitEmpty().Sub(start)), worker.peakMegabytes()
+	return rateOf(b.count, b.producer.awaitEmpty().Sub(start)), worker
 }
 
 // rate is drain for a workload whose one metric is the rate.

@@ -12,6 +12,8 @@ type contender struct {
 	can  abilities
 	// variant marks one that differs from another contender only in how it consumes.
 	variant bool
+	// onlyIn, if set, names the one workload that it is made for.
+	onlyIn string
 
 	// open connects to dsn and creates the tables that it lacks. It runs in the child process.
 	open func(ctx context.Context, dsn string) (queue, error)
@@ -43,7 +45,7 @@ const (
 func (c contender) String() string { return c.name }
 
 func (c contender) canRun(w workload) bool {
-	invited := w.only == nil || slices.Contains(w.only, c.name)
+	invited := (w.only == nil || slices.Contains(w.only, c.name)) && (c.onlyIn == "" || c.onlyIn == w.name)
 	return invited && c.can&w.needs == w.needs && (!c.variant || w.needs&consuming != 0)
 }
 

@@ -13,8 +13,8 @@ var drain = workload{
 		{title: "memory while draining", unit: megabytes, bound: 40},
 	},
 	run: func(t *trial) []float64 {
-		rate, memory := fill(t, load{Count: t.scaled(fullBacklog)}).drain(handling{})
-		return []float64{rate, rate, memory}
+		rate, worker := fill(t, load{Count: t.scaled(fullBacklog)}).drain(handling{})
+		return []float64{rate, rate, worker.peakMegabytes()}
 	},
 }
 
@@ -46,11 +46,16 @@ var keyedAgainstPlain = workload{
 }
 
 var drainSlow = workload{
-	name:    "slow",
-	needs:   onPostgres | consuming,
-	metrics: []metric{{title: "10 ms handlers, concurrency 100", unit: perSecond, ratio: 1, bound: 9000}},
+	name:  "slow",
+	needs: onPostgres | consuming,
+	metrics: []metric{
+		{title: "10 ms handlers, concurrency 100", unit: perSecond, ratio: 1, bound: 9000},
+		{title: "the time that each really took", unit: milliseconds},
+	},
 	run: func(t *trial) []float64 {
-		return fill(t, load{Count: t.scaled(30_000)}).rate(handling{Concurrency: 100, Sleep: 10 * time.Millisecond})
+		b := fill(t, load{Count: t.scaled(30_000)})
+		rate, worker := b.drain(handling{Concurrency: 100, Sleep: 10 * time.Millisecond})
+		return append([]float64{rate}, inMilliseconds(worker.await(b.count).Slept/time.Duration(b.count))...)
 	},
 }
 

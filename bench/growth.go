@@ -50,8 +50,8 @@ func largeBodies(name, size string, full load) workload {
 		run: func(t *trial) []float64 {
 			l := full
 			l.Count = t.scaled(full.Count)
-			rate, memory := fill(t, l).drain(handling{})
-			return []float64{rate, memory}
+			rate, worker := fill(t, l).drain(handling{})
+			return []float64{rate, worker.peakMegabytes()}
 		},
 	}
 }

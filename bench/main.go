@@ -37,7 +37,10 @@ import (
 	"github.com/messenger/messenger/internal/testenv"
 )
 
-var contenders = []contender{messengerContender, riverContender, graphile(smallLocalQueue), graphile(largeLocalQueue), goqiteContender, bareContender, bareClient}
+var contenders = []contender{
+	messengerContender, riverContender, graphile(smallLocalQueue), graphile(largeLocalQueue), goqiteContender,
+	bareContender, bareListener, bareClient,
+}
 
 // A plan is what the command line asks for.
 type plan struct {

@@ -56,5 +56,6 @@ type handling struct {
 type reply struct {
 	Count      int             `json:"count"`      // handled for Await, not done for Pending
 	Latencies  []time.Duration `json:"latencies"`  // for Await, those recorded since the last
+	Slept      time.Duration   `json:"slept"`      // for Await, what the handlers' sleeps really took in all
 	Violations int             `json:"violations"` // for Await, the messages that ran out of their key's turn
 }

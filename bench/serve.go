@@ -47,6 +47,8 @@ type session struct {
 	queue   queue
 	ended   chan error // the input or the worker has ended, and the process with it
 	handled atomic.Int64
+	slept   atomic.Int64
+	waiter  waiter
 	referee referee
 
 	mu        sync.Mutex
@@ -148,9 +150,19 @@ func (s *session) handler(h handling) func(message) {
 		if h.Keys > 0 {
 			s.referee.watch(m)
 		}
-		time.Sleep(h.Sleep)
+		if h.Sleep > 0 {
+			s.sleep(h.Sleep)
+		}
 		s.handled.Add(1)
 	}
+}
+
+func (s *session) sleep(d time.Duration) {
+	began := time.Now()
+	if err := s.waiter.wait(d); err != nil {
+		s.ended <- err
+	}
+	s.slept.Add(int64(time.Since(began)))
 }
 
 func (s *session) await(count int) reply {
@@ -159,7 +171,10 @@ func (s *session) await(count int) reply {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := reply{Count: int(s.handled.Load()), Latencies: s.latencies, Violations: int(s.referee.violations.Load())}
+	r := reply{
+		Count: int(s.handled.Load()), Latencies: s.latencies,
+		Slept: time.Duration(s.slept.Load()), Violations: int(s.referee.violations.Load()),
+	}
 	s.latencies = nil
 	return r
 }

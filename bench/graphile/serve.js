@@ -17,6 +17,7 @@ const now = () => 1e15 + Number(process.hrtime.bigint() / 1000n);
 const utils = await makeWorkerUtils({ connectionString, logger, maxPoolSize: 64 });
 await utils.migrate();
 let handled = 0;
+let slept = 0;
 let violations = 0;
 const latencies = [];
 
@@ -75,7 +76,11 @@ async function consume({ concurrency, sleep: work, timed, keys }) {
   async function bench(payload) {
     if (timed) latencies.push((now() - payload.sent) * 1000);
     if (keys) await watch(payload.n - firstNumber);
-    if (work) await sleep(work / nanosecondsPerMillisecond);
+    if (work) {
+      const began = now();
+      await sleep(work / nanosecondsPerMillisecond);
+      slept += (now() - began) * 1000;
+    }
     handled++;
   }
   const worker = {
@@ -92,7 +97,7 @@ async function consume({ concurrency, sleep: work, timed, keys }) {
 
 async function awaitHandled(count) {
   while (handled < count) await sleep(2);
-  return { count: handled, latencies: latencies.splice(0), violations };
+  return { count: handled, latencies: latencies.splice(0), slept, violations };
 }
 
 async function pending() {
