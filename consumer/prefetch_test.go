@@ -170,3 +170,37 @@ func TestSettlingAKeyFetchesItsNextMessage(t *testing.T) {
 		}
 	})
 }
+
+func TestClaimsNarrowToTheKeysThatThereAre(t *testing.T) {
+	bubble(t, func(r *rig) {
+		const keys, rounds = 300, 20
+		r.first.set(quirks{silent: true, roundTrip: ms})
+		for i := range keys * rounds {
+			r.send("high", job{Name: strconv.Itoa(i)}, messenger.InOrder(strconv.Itoa(i%keys)))
+		}
+		r.drain(consumer.Options{Sleep: time.Hour, Concurrency: 4})
+		claims, _ := r.first.calls()
+		if asked := claims[len(claims)/2].Count; asked != keys/2 {
+			r.Errorf("a claim midway asked for %d messages, want %d", asked, keys/2)
+		}
+	})
+}
+
+func TestWakeUpAsksForOneMessageOnlyWhileTheyTrickle(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.start(consumer.Options{Sleep: time.Hour, Concurrency: 8})
+		askedOnWaking := func(messages int) int {
+			time.Sleep(time.Second)
+			before, _ := r.first.calls()
+			_, err := messenger.DispatchAll(r.Context(), r.bus, slices.Repeat([]job{{Name: "j"}}, messages), messenger.To("low"))
+			r.must(err)
+			after, _ := r.first.calls()
+			r.wantLeft(r.first, "low", 0)
+			return after[len(before)].Count
+		}
+		askedOnWaking(1)
+		if trickle, burst, afterBurst := askedOnWaking(1), askedOnWaking(5), askedOnWaking(5); trickle != 1 || burst != 1 || afterBurst < 8 {
+			r.Errorf("asked for %d in a trickle, %d at a burst and %d after it; want 1, 1 and 8 or more", trickle, burst, afterBurst)
+		}
+	})
+}

@@ -11,8 +11,9 @@ import (
 
 const (
 	maxSettle = maxClaim
-	// linger is how long a busy worker's settlements wait for company.
-	linger = 8 * time.Millisecond
+	// linger is how long a busy worker's settlements wait for company. A batch that
+	// is nearly full waits up to twice as long, which saves a commit for its rest.
+	linger = 4 * time.Millisecond
 	// maxUnsettled is the backlog at which a worker stops claiming.
 	maxUnsettled = 2 * maxSettle
 )
@@ -92,7 +93,8 @@ func (c *consumer) requestSettles(now time.Time) {
 func (c *consumer) lingers(now time.Time, s *source) bool {
 	moreToCome := c.buffered > 0 || c.busy > 0 && c.pace.quick()
 	pressing := len(s.pending) >= maxSettle || s.returning > 0 || s.lagging()
-	return moreToCome && !pressing && !c.alarm.reached(now, s.pendingAt.Add(linger))
+	wait := linger + linger*time.Duration(len(s.pending))/maxSettle
+	return moreToCome && !pressing && !c.alarm.reached(now, s.pendingAt.Add(wait))
 }
 
 func (c *consumer) settle(ctx context.Context, r settleRequest) {
