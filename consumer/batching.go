@@ -15,10 +15,10 @@ func (c *consumer) gather(now time.Time, t *task) {
 		c.gathering = append(c.gathering, t)
 		c.alarm.by(now.Add(t.batchWait))
 	} else {
-		c.gathering[i].envelopes = append(c.gathering[i].envelopes, t.envelopes...)
+		c.gathering[i].deliveries = append(c.gathering[i].deliveries, t.deliveries...)
 		c.gathering[i].bytes += t.bytes
 	}
-	c.sealBatches(func(batch *task) bool { return len(batch.envelopes) >= batch.batchSize || batch.bytes >= maxBytes })
+	c.sealBatches(func(batch *task) bool { return len(batch.deliveries) >= batch.batchSize || batch.bytes >= maxBytes })
 	c.admit(now, t)
 }
 
@@ -41,7 +41,7 @@ func (c *consumer) sealBatches(chosen func(*task) bool) {
 // while claims bring their types, or it would fill the buffer with others.
 func (c *consumer) toGather() (missing int) {
 	for _, batch := range c.gathering {
-		missing += batch.batchSize - len(batch.envelopes)
+		missing += batch.batchSize - len(batch.deliveries)
 	}
 	return min(missing, growth*c.lastGathered)
 }

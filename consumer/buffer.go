@@ -122,12 +122,11 @@ func (c *consumer) handBackFrom(now time.Time, l *lane, chosen func(*task) bool)
 }
 
 func (c *consumer) handBack(now time.Time, t *task) {
-	for _, e := range t.envelopes {
-		d := e.Received.Delivery
+	for _, d := range t.deliveries {
 		c.enter(now, t.lane, &outcome{Settlement: transport.Settlement{Delivery: d, Action: transport.Release, Record: d.Record}})
 	}
 	if t.admitted {
-		c.admitted -= len(t.envelopes)
+		c.admitted -= len(t.deliveries)
 	}
 }
 
@@ -158,7 +157,7 @@ func (c *consumer) cancelMessage(now time.Time, l *lane, id string) {
 	c.sealBatches(holds)
 	if i := slices.IndexFunc(l.tasks, holds); i >= 0 {
 		t := l.tasks[i]
-		if len(t.envelopes) == 1 {
+		if len(t.deliveries) == 1 {
 			c.count(t, -1)
 			l.tasks = slices.Delete(l.tasks, i, i+1)
 		}
@@ -168,13 +167,13 @@ func (c *consumer) cancelMessage(now time.Time, l *lane, id string) {
 
 func (c *consumer) cancelWaiting(now time.Time, t *task, id string) {
 	i := t.index(id)
-	e := t.envelopes[i]
-	t.envelopes = slices.Delete(t.envelopes, i, i+1)
+	d := t.deliveries[i]
+	t.deliveries = slices.Delete(t.deliveries, i, i+1)
 	if t.admitted {
 		c.admitted--
 	}
 	c.enter(now, t.lane, &outcome{
-		Settlement: transport.Settlement{Delivery: e.Received.Delivery, Action: transport.Cancel},
-		afterwards: &messenger.Event{Kind: messenger.MessageCancelled, Transport: t.lane.Name, Envelope: e},
+		Settlement: transport.Settlement{Delivery: d, Action: transport.Cancel},
+		afterwards: &messenger.Event{Kind: messenger.MessageCancelled, Transport: t.lane.Name, Envelope: t.lane.Open(d)},
 	})
 }

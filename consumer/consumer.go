@@ -88,6 +88,7 @@ func newConsumer(ctx context.Context, bus *messenger.Bus, options Options) (*con
 	c := &consumer{Options: options, bus: bus, ctx: context.WithoutCancel(ctx), bell: newSignal(), quiet: newSignal()}
 	c.work.L = &c.mu
 	c.running = make([]*task, c.Concurrency)
+	c.guards = map[context.Context]func() bool{}
 	c.pace = newPace(c.Concurrency)
 	c.alarm = newAlarm()
 	return c, c.openLanes()

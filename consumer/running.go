@@ -21,6 +21,8 @@ type runners struct {
 	asleep    int
 	waking    bool // one at a time, and that one wakes the next if there is more
 	dismissed bool
+
+	guards map[context.Context]func() bool // by tenure, how to stop watching it
 }
 
 func (r *runners) idle() int { return len(r.running) - r.busy }
@@ -106,7 +108,10 @@ func (c *consumer) start(now time.Time, slot int) *task {
 			c.handBack(now, t)
 			continue
 		}
-		t.ctx, t.cancel = context.WithCancelCause(c.ctx)
+		t.open(c.ctx)
+		for _, d := range t.deliveries {
+			c.guard(d.Tenure)
+		}
 		c.running[slot] = t
 		c.busy++
 		c.result.Received += len(t.envelopes)
@@ -125,26 +130,27 @@ func (c *consumer) handle(t *task, r *report) []error {
 	if r.took = 0; t.verdict != nil {
 		return []error{t.verdict}
 	}
-	stops := c.guardTenure(t)
 	began := time.Now()
 	errs := c.bus.ReceiveAll(t.ctx, t.envelopes)
 	r.took = time.Since(began)
-	for _, stop := range stops {
-		stop()
-	}
 	return errs
 }
 
-// guardTenure interrupts a task if a tenure ends before the stops are called.
-func (c *consumer) guardTenure(t *task) (stops []func() bool) {
-	for _, e := range t.envelopes {
-		if tenure := e.Received.Tenure; tenure != nil {
-			stops = append(stops, context.AfterFunc(tenure, func() {
-				c.update(func(now time.Time) { t.interrupt(now, errTenure) })
-			}))
-		}
+// guard has a tenure's running tasks interrupted when it ends.
+func (c *consumer) guard(tenure context.Context) {
+	if tenure == nil || c.guards[tenure] != nil {
+		return
 	}
-	return stops
+	c.guards[tenure] = context.AfterFunc(tenure, func() {
+		c.update(func(now time.Time) {
+			delete(c.guards, tenure)
+			for _, t := range c.running {
+				if t != nil && t.tenureEnded() {
+					t.interrupt(now, errTenure)
+				}
+			}
+		})
+	})
 }
 
 // conclude decides what follows for each of a task's messages, and says so.
@@ -191,6 +197,9 @@ func (c *consumer) finish(now time.Time, slot int, r *report) {
 func (c *consumer) dismissRunners() {
 	c.mu.Lock()
 	c.dismissed = true
+	for _, stop := range c.guards {
+		stop()
+	}
 	c.work.Broadcast()
 	c.mu.Unlock()
 	if !c.gaveUp {

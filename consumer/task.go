@@ -12,9 +12,14 @@ import (
 
 // A task is what one runner runs: a message, or a batch of them.
 type task struct {
-	lane      *lane
+	lane       *lane
+	deliveries []*transport.Delivery
+	// envelopes are made at the start, so that the next claim does not wait for them.
 	envelopes []*messenger.Envelope
-	single    [1]*messenger.Envelope // saves allocating envelopes
+	single    struct { // saves allocating the two
+		delivery [1]*transport.Delivery
+		envelope [1]*messenger.Envelope
+	}
 	bytes     int
 	claimedAt time.Time
 	// verdict, if set, is the message's result, reached without running it.
@@ -35,23 +40,29 @@ type task struct {
 
 func newTask(l *lane, d *transport.Delivery) *task {
 	t := &task{lane: l, bytes: len(d.Body), verdict: verdict(d, l.MaxCrashes)}
-	t.single[0] = l.Open(d)
-	t.envelopes = t.single[:]
+	t.deliveries = append(t.single.delivery[:0], d)
 	return t
+}
+
+// open readies a task to run.
+func (t *task) open(ctx context.Context) {
+	t.ctx, t.cancel = context.WithCancelCause(ctx)
+	t.envelopes = t.single.envelope[:0]
+	for _, d := range t.deliveries {
+		t.envelopes = append(t.envelopes, t.lane.Open(d))
+	}
 }
 
 func (t *task) batched() bool { return t.batchSize > 0 }
 
-func (t *task) first() *transport.Delivery { return t.envelopes[0].Received.Delivery }
+func (t *task) first() *transport.Delivery { return t.deliveries[0] }
 
 func (t *task) index(id string) int {
-	return slices.IndexFunc(t.envelopes, func(e *messenger.Envelope) bool { return e.Received.ID == id })
+	return slices.IndexFunc(t.deliveries, func(d *transport.Delivery) bool { return d.ID == id })
 }
 
 func (t *task) tenureEnded() bool {
-	return slices.ContainsFunc(t.envelopes, func(e *messenger.Envelope) bool {
-		return e.Received.Tenure != nil && e.Received.Tenure.Err() != nil
-	})
+	return slices.ContainsFunc(t.deliveries, func(d *transport.Delivery) bool { return d.Tenure != nil && d.Tenure.Err() != nil })
 }
 
 // interrupt cancels a running task's handler. The first cause stands.

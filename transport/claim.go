@@ -51,7 +51,7 @@ type Delivery struct {
 
 	// Tenure is set if the message must never run twice at once, because of its
 	// key or a concurrency limit. It ends shortly before the lease may have run
-	// out, and the handler must then be stopped.
+	// out, and the handler must then be stopped. A lease's deliveries share one until it ends.
 	Tenure context.Context
 }
 
