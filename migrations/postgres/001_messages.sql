@@ -13,7 +13,7 @@ CREATE TABLE messenger_messages (
     failures     bigint NOT NULL DEFAULT 0,
     crashes      bigint NOT NULL DEFAULT 0,
     lone_crashes bigint NOT NULL DEFAULT 0,
-    turn         smallint NOT NULL DEFAULT 1,       -- with its key: 0 it has the turn, 2 no later row has
+    turn         smallint NOT NULL DEFAULT 1,       -- 0 has its key's turn, 1 waits, 2 is next up
     parked       boolean NOT NULL DEFAULT false,    -- waiting for its key, out of the way of claims
     overtaken    boolean NOT NULL DEFAULT false,    -- a dead letter after which its key went on
 

@@ -112,8 +112,9 @@ func (c *claim) take(ctx context.Context, queues []string, from []position, resc
 	// See first if a claim is worth it, where it needs a lock that others wait
 	// for or will most likely find nothing.
 	peekFirst := c.store.IsSQLite() || c.store.limited(queues[0]) || c.onlyPolls
-	// Only a peek can move the cursors of the queues that a claim passes over.
-	if !peekFirst && c.want.Count == 1 && (rescan || len(queues) == 1) {
+	// Only a peek can move the cursors of the queues that a claim passes over, or
+	// say when they fall due, which a worker must know before it prefetches.
+	if !peekFirst && c.want.Count == 1 && c.want.Ready == 1 && (rescan || len(queues) == 1) {
 		if rows, err := c.takeOne(ctx, queues, from, seen); err != nil || len(rows) > 0 {
 			return rows, err
 		}

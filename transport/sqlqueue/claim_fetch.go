@@ -58,7 +58,7 @@ func (c *claim) fetch(ctx context.Context, queues []string, a args, plan func(ar
 		return collect(row)
 	})
 	err := c.db.Run(ctx, slices.Concat(transaction, []step{sqldb.Commit, read}, afterCommit)...)
-	if err == nil && len(rows) < len(picked) { // something rewrote them just after the commit, as VACUUM FULL does
+	if err == nil && len(rows) < len(picked) { // something rewrote them just after the commit, as [passTurns] may
 		rows, err = c.fetchByID(ctx, a)
 	}
 	sortRows(rows, queues)

@@ -13,7 +13,7 @@ import (
 // comesAlong is true of a row with no past to read, and so short that a socket's
 // buffer takes it even if the worker has stopped reading.
 const comesAlong = `octet_length(body) + octet_length(headers) <= 8000
-	AND failures + crashes = 0 AND handled = '' AND history = '' AND origin IS NULL AND NOT body_base64`
+	AND failures = 0 AND crashes = 0 AND handled = '' AND history = '' AND origin IS NULL AND NOT body_base64`
 
 var claimOneOfMany, claimOneOfOne = claimingOne(queueList), claimingOne(onlyQueue)
 

@@ -19,6 +19,7 @@ func TestClaimOfOneGivesWhatALargerOneDoes(t *testing.T) {
 		"keyed":   `message_key = 'k', key_mode = 'unique'`,
 		"failed":  `failures = 1, history = '{"error":"no"}'`,
 		"crashed": `crashes = 1, lone_crashes = 1`,
+		"counted": `failures = 9223372036854775807, crashes = 1`,
 		"half":    `handled = '"first"'`,
 		"dead":    `origin = 'elsewhere'`,
 		"binary":  `body = 'AAE=', body_base64 = true`,

@@ -15,7 +15,7 @@ const giveTurns = `
 	UPDATE messenger_messages AS m SET turn = ` + hasTurn + `, parked = false, ` + claimed + `
 	WHERE id = ANY(ARRAY(SELECT (` + firstOfKey + `) FROM ` + keyList + ` UNION ALL SELECT id FROM unnest(@holders::bigint[]) AS h(id)))
 	  AND ` + notVoided + `
-	  AND (token = @token AND turn <> ` + hasTurn + `
+	  AND (token = @token AND (turn <> ` + hasTurn + ` OR key_mode = 'latest')
 	       OR key_mode = 'latest' AND ` + notRunning + ` AND available_at <= now() AND coalesce(expires_at > now(), true)
 	          AND (queue_name, message_key, type) IN (SELECT queue, name, kind FROM ` + latestList + `))
 	  AND ` + isHead

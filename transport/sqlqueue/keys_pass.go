@@ -13,7 +13,8 @@ const (
 	// nextOfKey looks first within @reach ids, if that is not zero. Even for LIMIT 1,
 	// PostgreSQL checks every entry on an index page that is within a scan's bounds.
 	nextOfKey = `coalesce(
-		CASE WHEN @reach::bigint > 0 THEN (` + othersOfKey + ` AND id <= k.ending + @reach ORDER BY ` + byID + ` LIMIT 1) END,
+		CASE WHEN @reach::bigint > 0 AND k.ending < 1::bigint << 62 -- where the sum cannot overflow
+		     THEN (` + othersOfKey + ` AND id <= k.ending + @reach ORDER BY ` + byID + ` LIMIT 1) END,
 		(` + othersOfKey + ` ORDER BY ` + byID + ` LIMIT 1))`
 	othersOfKey = `SELECT id ` + rowsOfKey + ` AND id + 0 <> k.ending`
 )

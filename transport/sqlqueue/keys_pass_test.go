@@ -38,6 +38,10 @@ func TestLateRowsWaitForATurnThatWasPassedOn(t *testing.T) {
 	if r.must(err); len(waiting) != 1 || waiting[0].ID != 4 {
 		r.Errorf("%+v are waiting, want message 4", waiting)
 	}
+	blocked, err := r.store.Find(r.Context(), []int64{1, 2})
+	if r.must(err); blocked[0].WaitsFor != 4 || blocked[1].WaitsFor != 1 {
+		r.Errorf("the late rows are %+v, want them to wait for messages 4 and 1", blocked)
+	}
 	if repaired, err := r.store.RepairKeys(r.Context()); err != nil || repaired != 0 {
 		r.Errorf("repaired %d keys, %v", repaired, err)
 	}
@@ -83,6 +87,17 @@ func TestDelayedBacklogOfAKeyIsReadOnce(t *testing.T) {
 	}
 	handleNext()
 	r.wantFewPages("after the first", 5, handleNext)
+}
+
+func TestTurnPassesBetweenTheFarthestIDs(t *testing.T) {
+	eachRig(t, sqlqueue.Options{}, func(r *rig) {
+		r.send(inTurn("first"))
+		r.fill(2, "id, queue_name, message_key", "9223372036854775000 + i, 'q', 'k'")
+		h := r.frozen()
+		for _, body := range []string{"first", "filler", "filler"} {
+			h.finish(h.one(body))
+		}
+	})
 }
 
 func TestSettleLeavesTheRestOfAClaim(t *testing.T) {

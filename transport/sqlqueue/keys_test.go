@@ -263,3 +263,27 @@ func TestACancelLeavesOutdatedMessagesForAWorkerToReport(t *testing.T) {
 		}
 	})
 }
+
+func TestVersionThatExpiresWhileItIsAdmittedIsDelivered(t *testing.T) {
+	r := postgresRig(t, sqlqueue.Options{})
+	r.send(version("v1"))
+	h := r.frozen()
+	h.settle(ending(transport.Release, h.one("v1"))...) // it keeps the turn
+
+	keysLocked, err := r.db.Begin()
+	r.must(err)
+	_, err = keysLocked.Exec(`SELECT pg_advisory_xact_lock(hashtext('messenger keys'), i) FROM generate_series(0, 255) AS i`)
+	r.must(err)
+	together(2, func(i int) {
+		if i == 0 {
+			claimed, err := h.Claim(r.Context(), h.upTo(1))
+			if r.ok(err) && len(claimed.Deliveries) != 1 {
+				r.Errorf("%d rows are held, and none was delivered", r.rows("token IS NOT NULL"))
+			}
+			return
+		}
+		testenv.Eventually(r, "the claim", func() bool { return r.rows("token IS NOT NULL") == 1 })
+		r.exec(`UPDATE messenger_messages SET expires_at = ` + longPast)
+		r.ok(keysLocked.Commit())
+	})
+}

@@ -72,6 +72,10 @@ const (
 	headOfRow = `CASE WHEN m.message_key IS NULL OR m.origin IS NOT NULL OR m.turn = ` + hasTurn + ` THEN m.id
 		ELSE (SELECT (` + firstOfKey + `) FROM ` + keyOfRow + `) END`
 
+	// awaitedByRow does search, for a first row that came late and is parked behind a later one.
+	awaitedByRow = `CASE WHEN parked AND id = ` + headOfRow + `
+		THEN coalesce((SELECT (` + holderOfKey + `) FROM ` + keyOfRow + `), id) ELSE ` + headOfRow + ` END`
+
 	stateOfRow = `CASE WHEN token IS NOT NULL THEN 'running' WHEN origin IS NOT NULL THEN 'dead'
 		WHEN parked OR id <> ` + headOfRow + ` THEN 'blocked'
 		WHEN available_at > now() THEN 'delayed' ELSE 'waiting' END`
@@ -81,7 +85,7 @@ const (
 
 	selectSummary = `SELECT ` + commonColumns + stateOfRow + `,
 		seconds(CASE WHEN token IS NULL THEN available_at ELSE delivered_at END), seconds(expires_at), coalesce(worker, 0),
-		` + headOfRow + ` AS head, crashes, last_error, coalesce(origin, ''), overtaken, available_at::text AS place
+		` + awaitedByRow + ` AS head, crashes, last_error, coalesce(origin, ''), overtaken, available_at::text AS place
 		FROM messenger_messages AS m`
 
 	selectKeptSummary = `SELECT ` + commonColumns + `outcome,

@@ -17,7 +17,7 @@ func (s *Store) Send(ctx context.Context, messages []transport.Message) ([]trans
 		return nil, err
 	}
 	// A unique row can wait for another transaction, and must not hold up others.
-	if fitTogether(rows) < len(rows) || !rows[0].plain() {
+	if fitTogether(rows) < len(rows) || !rows[0].shares() {
 		return s.group.alone(ctx, rows)
 	}
 	return s.group.send(ctx, rows)

@@ -31,14 +31,16 @@ const (
 )
 
 var (
-	// Most messages have no key, delay or TTL, and those columns' defaults cost less than their values.
+	// Most messages are simple: they have no key, delay or TTL. Those columns' defaults cost less than their values.
+	// On SQLite the default of available_at is later than now(), and would put them behind rows that follow.
 	insertOneSimple = &statement{SQL: `
-		INSERT INTO messenger_messages (queue_name, type, body, headers) VALUES (@queue::text, @type::text, @body::text, @headers::text)
+		INSERT INTO messenger_messages (queue_name, type, body, headers, available_at)
+		VALUES (@queue::text, @type::text, @body::text, @headers::text, now())
 		RETURNING id`}
 
 	insertManySimple = &statement{SQL: `
-		INSERT INTO messenger_messages (queue_name, type, body, headers)
-		SELECT * FROM unnest(@queue::text[], @type::text[], @body::text[], @headers::text[]) AS m(queue_name, type, body, headers)
+		INSERT INTO messenger_messages (queue_name, type, body, headers, available_at)
+		SELECT *, now() FROM unnest(@queue::text[], @type::text[], @body::text[], @headers::text[]) AS m(queue_name, type, body, headers)
 		RETURNING id`}
 
 	insertOne = &statement{SQL: insertInto + insertValues + fromOneRow + `
@@ -98,23 +100,22 @@ func (in *insertion) receipts() (receipts []transport.Receipt) {
 	return receipts
 }
 
-// plain rows can share a statement.
-func (r *row) plain() bool { return r.record == nil && r.mode != string(transport.Unique) }
+// shares reports whether a row can be in one statement with others.
+func (r *row) shares() bool { return r.record == nil && r.mode != string(transport.Unique) }
 
 // fitTogether returns how many of the first rows one statement takes: at least one.
 func fitTogether(rows []row) int {
 	size := 0
 	for i := range rows {
 		size += len(rows[i].body) + len(rows[i].headers)
-		if i == insertRows || size > insertBytes || !rows[i].plain() {
+		if i == insertRows || size > insertBytes || !rows[i].shares() {
 			return max(i, 1)
 		}
 	}
 	return len(rows)
 }
 
-// timedOrKeyed rows need more than the columns' defaults.
-func (r *row) timedOrKeyed() bool { return r.key != "" || r.delay != 0 || r.dueAt != 0 || r.ttl != 0 }
+func (r *row) simple() bool { return r.key == "" && r.delay == 0 && r.dueAt == 0 && r.ttl == 0 }
 
 func insertStep(rows []row) step {
 	if len(rows) == 1 {
@@ -126,7 +127,7 @@ func insertStep(rows []row) step {
 		"body":    column(rows, func(r *row) string { return r.body }),
 		"headers": column(rows, func(r *row) string { return r.headers }),
 	}
-	if !slices.ContainsFunc(rows, func(r row) bool { return r.timedOrKeyed() }) {
+	if !slices.ContainsFunc(rows, func(r row) bool { return !r.simple() }) {
 		return insertManySimple.With(a)
 	}
 	a["key"] = column(rows, func(r *row) string { return r.key })
@@ -139,12 +140,12 @@ func insertStep(rows []row) step {
 
 func (r *row) insertStep() step {
 	a := args{"queue": r.queue, "type": r.kind, "body": r.body, "headers": r.headers}
-	if r.plain() && !r.timedOrKeyed() {
+	if r.shares() && r.simple() {
 		return insertOneSimple.With(a)
 	}
 	a["key"], a["mode"], a["delay"], a["due_at"], a["ttl"] = r.key, r.mode, r.delay, r.dueAt, r.ttl
 	switch {
-	case r.plain():
+	case r.shares():
 		return insertOne.With(a)
 	case r.record == nil:
 		return insertUnique.With(a)
