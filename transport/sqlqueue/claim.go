@@ -128,7 +128,7 @@ func (c *claim) take(ctx context.Context, queues []string, from []position, resc
 		peek = nil
 	}
 	return c.fetch(ctx, queues, c.begin(), func(a args, pick picker) (transaction, afterCommit []step) {
-		return slices.Concat(peek, []step{lockWorker.With(a)}, c.claimSteps(a, queues, from, pick)), nil
+		return slices.Concat(peek, []step{asWorker.With(a)}, c.claimSteps(a, queues, from, pick)), nil
 	})
 }
 

@@ -13,6 +13,9 @@ const (
 	freeRescan = 100 * time.Microsecond
 	// rescanShare bounds the time spent on dearer ones, to one part in this many.
 	rescanShare = 20
+	// A rescan passes over all that the worker holds. After a full claim of
+	// largeClaim or more, the next waits for as long as those may take to start.
+	largeClaim, largeClaimGap = 100, 25 * time.Millisecond
 	// slowRescan is too long to keep a claim waiting. After slowInARow of those,
 	// since one may be only a hiccup, rescans move to [lease.lookBehind].
 	slowRescan = 5 * time.Millisecond
@@ -107,6 +110,9 @@ func (cs *cursors) end(queues []string, rows []claimedRow, exhausted bool, seen 
 		c := cs.of(queue)
 		if rescan {
 			c.rescanned(seen.took)
+			if !exhausted && len(rows) >= largeClaim {
+				c.nextRescan = c.nextRescan.Add(largeClaimGap)
+			}
 		}
 		switch {
 		case !reached:

@@ -38,7 +38,7 @@ func (c *claim) takeOne(ctx context.Context, queues []string, from []position, s
 		texts []string
 		took  float64
 	)
-	err := c.db.Run(ctx, lockWorker.With(a),
+	err := c.db.Run(ctx, asWorker.With(a),
 		claimOne.With(a).Into(&r.id, &r.queue, &r.kind, &texts, &r.key, &r.mode, &r.hasTurn, &r.createdAt, &r.availableAt, &took))
 	if err != nil || r.queue == "" {
 		return nil, err

@@ -76,7 +76,7 @@ func (c *claim) admit(ctx context.Context, queues []string, rows []claimedRow) (
 	admitted, err := c.fetch(ctx, queues, c.identity(), func(a args, pick picker) (transaction, afterCommit []step) {
 		a["ids"], a["holders"] = candidates, holders
 		supersede, report := c.store.supersede(&keys, keys.addArgs(a))
-		steps := slices.Concat([]step{lockWorker.With(a), lockKeys.With(a)}, supersede, []step{pick(admitHeads)})
+		steps := slices.Concat([]step{asWorker.With(a), lockKeys.With(a)}, supersede, []step{pick(admitHeads)})
 		if c.store.options.Queues[queues[0]].MaxConcurrency > 0 {
 			steps = append(steps, takeSlots.With(a))
 		}

@@ -8,6 +8,7 @@ import (
 
 const (
 	// endingKeys is for use before the settle, to see that the rows which end are still held.
+	// [asWorker] keeps them so.
 	endingKeys = `SELECT id AS ending, queue_name AS queue, message_key AS name FROM ` + heldRows + ` AND turn = ` + hasTurn
 
 	// nextOfKey looks first within @reach ids, if that is not zero. Even for LIMIT 1,
@@ -22,14 +23,12 @@ const (
 var (
 	// passTurns spares a key's next row the admission after its claim. One that
 	// may yet be superseded or overtaken, or that is being admitted, is only marked.
-	// FOR UPDATE keeps a reaper from leaving the turn with the ending row too.
 	// Sorted keys visit each page of their index once.
 	passTurns = unparking(`
 		UPDATE messenger_messages SET parked = false,
 			turn = CASE WHEN token IS NULL AND available_at <= now() AND key_mode IS DISTINCT FROM 'latest'
 			            THEN ` + hasTurn + ` ELSE ` + nextUp + ` END
-		WHERE id = ANY(ARRAY(
-			SELECT ` + nextOfKey + ` FROM (SELECT * FROM (` + endingKeys + ` FOR UPDATE OF held) AS locked ORDER BY name) AS k))`)
+		WHERE id = ANY(ARRAY(SELECT ` + nextOfKey + ` FROM (` + endingKeys + ` ORDER BY message_key) AS k))`)
 
 	// markOvertaken marks the dead letters that a later message of their key has passed.
 	markOvertaken = &statement{

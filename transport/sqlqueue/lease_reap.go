@@ -28,8 +28,9 @@ const (
 var (
 	expiredWorkers = &statement{SQL: `SELECT id FROM messenger_workers WHERE (` + expired + `) OR voided = @gone AND renewed_at < after(now(), -lease)`}
 
-	// lockWorker orders a worker's claims with whoever voids them. A row lock
-	// would turn every empty poll into a write.
+	// A worker claims and passes turns on under asWorker, and so never while
+	// someone takes its rows back. A row lock would turn every empty poll into a write.
+	asWorker   = &statement{Postgres: `SELECT pg_advisory_xact_lock_shared(@worker::bigint)`}
 	lockWorker = &statement{Postgres: `SELECT pg_advisory_xact_lock(@worker::bigint)`}
 
 	// voidTokens stops claims that are still on their way.
@@ -142,7 +143,7 @@ func (s *Store) takeBack(ctx context.Context, t takeBack) (freed int64, err erro
 			continue
 		}
 		lone := len(ids) == 1 && freed == 0
-		if err := s.run(ctx, t.release(ids, host, lone).Count(&freed)); err != nil {
+		if err := s.run(ctx, lockWorker.With(a), t.release(ids, host, lone).Count(&freed)); err != nil {
 			return freed, err
 		}
 		s.waker.wake(queues...)

@@ -265,3 +265,31 @@ func TestASharedCrashDoesNotHideAMessagesOwn(t *testing.T) {
 		}
 	})
 }
+
+// If the release got in between, the key's first two messages would both have the turn.
+func TestReleaseWaitsForASettleThatHasBegun(t *testing.T) {
+	r := postgresRig(t, sqlqueue.Options{})
+	r.send(note("plain"), inTurn("1"), inTurn("2"))
+	h := r.frozen()
+	held := h.claim(9)
+	obstacle, err := r.db.Begin()
+	r.must(err)
+	_, err = obstacle.Exec(`SELECT FROM messenger_messages WHERE body = '2' FOR UPDATE`)
+	r.must(err)
+
+	together(3, func(i int) {
+		r.awaitLockWaiters(i)
+		switch i {
+		case 0:
+			h.finish(held...)
+		case 1:
+			if freed := h.crash(); freed != 0 {
+				r.Errorf("%d messages were taken back", freed)
+			}
+		case 2:
+			r.ok(obstacle.Commit())
+		}
+	})
+	r.frozen().one("2")
+	r.wantRows(1, "true")
+}

@@ -35,7 +35,7 @@ func TestSQLitePlansUseTheRightIndex(t *testing.T) {
 		"markHandled": {markHandled, byID}, "releaseHeld": {releaseHeld, byID}, "readCancels": {readCancels, byID},
 		"takeSlots": {takeSlots, byID}, "chargeRate": {chargeRate, byID},
 	}
-	namesTheTable := regexp.MustCompile(`messenger_messages|^(SCAN|SEARCH) (held|m)\b`)
+	namesTheTable := regexp.MustCompile(`messenger_messages|^(SCAN|SEARCH) m\b`)
 	fill := func(n, key string) string {
 		return `WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ` + n + `)
 			INSERT INTO messenger_messages (queue_name, type, body, message_key) SELECT 'q', 't', '', ` + key + ` FROM n; `

@@ -65,12 +65,16 @@ func (l *lease) settle(ctx context.Context, settlements []transport.Settlement) 
 	var (
 		applied = make([]int64, 0, len(settlements))
 		keys    = new(keySet)
-		steps   = slices.Concat(holdSteps(settlements), keys.passSteps(settlements, l.reach.Load()), l.store.settleSteps(settlements, sqldb.Collect(&applied)))
+		passes  = keys.passSteps(settlements, l.reach.Load())
+		steps   = slices.Concat(holdSteps(settlements), passes, l.store.settleSteps(settlements, sqldb.Collect(&applied)))
 	)
 	if len(steps) == 0 {
 		return result, nil
 	}
-	if err := l.db.Run(ctx, l.store.underKeys(keys, steps...)...); err != nil {
+	if steps = l.store.underKeys(keys, steps...); len(passes) > 0 {
+		steps = slices.Insert(steps, 0, asWorker.With(args{"worker": l.worker.ID}))
+	}
+	if err := l.db.Run(ctx, steps...); err != nil {
 		return result, err
 	}
 	l.reveal(settlements, keys)

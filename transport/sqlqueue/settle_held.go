@@ -12,7 +12,7 @@ const (
 
 	// heldRows are the same rows, by runs of consecutive ids. PostgreSQL descends
 	// its index once for each run, where ANY takes it there for each id.
-	heldRows  = runs + ` CROSS JOIN messenger_messages AS held WHERE ` + heldInRun
+	heldRows  = runs + ` CROSS JOIN messenger_messages WHERE ` + heldInRun
 	runs      = `unnest(@first_ids::bigint[], @last_ids::bigint[]) AS run(first_id, last_id)`
 	heldInRun = `id BETWEEN first_id AND last_id AND token = @token`
 )

@@ -84,7 +84,7 @@ var grammar = sync.OnceValue(func() (g struct {
 			rule(`\bgreatest\(`, `max(`),
 			rule(`\bleast\(`, `min(`),
 			rule(`\bstrpos\(`, `instr(`),
-			rule(`\bFOR UPDATE( OF \w+)?( SKIP LOCKED)?`, ``),
+			rule(`\bFOR UPDATE( SKIP LOCKED)?`, ``),
 		},
 	}
 	g.table = regexp.MustCompile(`([^'"\w])(messenger_\w+)`)
