@@ -57,14 +57,14 @@ type cursor struct {
 	position
 	rewound    *position // during a claim, and so to be applied after it
 	nextRescan time.Time
-	slow       int // rescans in a row
+	slow       int // rescans in a row; a very slow one counts twice
 }
 
 func (c *cursor) rescansInClaims() bool { return c.slow < slowInARow }
 
 // rescanned takes note of what a scan from the top cost.
 func (c *cursor) rescanned(took time.Duration) {
-	if c.slow++; took < slowRescan {
+	if c.slow += min(int(took/slowRescan), slowInARow-1); took < slowRescan {
 		c.slow = 0
 	}
 	c.nextRescan = time.Now().Add((min(took, slowRescan) - freeRescan) * rescanShare)

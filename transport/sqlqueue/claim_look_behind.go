@@ -1,6 +1,7 @@
 package sqlqueue
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -23,29 +24,48 @@ const (
 // back to several depths, each as often as its cost allows. A row that is
 // committed a second late is thus found much sooner than one an hour late.
 func (l *lease) lookBehind(ctx context.Context, notify func(transport.Notice)) {
-	depths := []float64{1, 10, 100, math.Inf(1)} // seconds
-	next := make([]time.Time, len(depths))
-	owed := make([]bool, len(depths)) // a look, since the last claim
+	looks := []look{{depth: 1}, {depth: 10}, {depth: 100}, {depth: math.Inf(1)}}
 	for {
 		var soonest <-chan time.Time
-		if i := slices.Index(owed, true); i >= 0 {
-			soonest = time.After(time.Until(next[i]))
+		if i := slices.IndexFunc(looks, func(k look) bool { return k.owed }); i >= 0 {
+			soonest = time.After(time.Until(looks[i].next))
 		}
 		select {
 		case <-l.cursors.turnedSlow: // by each claim, for as long as it lasts
-			owed = slices.Repeat([]bool{true}, len(depths))
+			for i := range looks {
+				looks[i].owed = true
+			}
 		case <-soonest:
 		case <-ctx.Done():
 			return
 		}
-		for i, depth := range depths {
-			if owed[i] && !time.Now().Before(next[i]) {
-				owed[i], next[i] = false, time.Now().Add(min(l.lookBack(ctx, depth, notify)*lookShare, longestLookGap))
+		for i, k := range slices.Backward(looks) {
+			if k.owed && !time.Now().Before(k.next) {
+				noteLook(looks[:i+1], l.lookBack(ctx, k.depth, notify))
+				break
 			}
 		}
 		if !clock.Sleep(ctx, lookEvery) {
 			return
 		}
+	}
+}
+
+// A look is the scans at one depth.
+type look struct {
+	depth float64 // seconds
+	owed  bool    // there has been a claim since the last
+	gap   time.Duration
+	next  time.Time
+}
+
+// noteLook takes note of a scan at the deepest of the looks, which has served them all.
+func noteLook(looks []look, took time.Duration) {
+	gap := min(took*lookShare, longestLookGap)
+	looks[len(looks)-1].gap = gap
+	for i := range looks {
+		k := &looks[i]
+		k.owed, k.next = false, time.Now().Add(min(cmp.Or(k.gap, gap/2), gap))
 	}
 }
 
