@@ -130,9 +130,10 @@ routing: {job: async}
 pools: {main: {consume: [async], processes: 2, concurrency: 4}}`
 	rig.Each(t, config, func(t *testing.T, s *rig.Site) {
 		s.DispatchMany(100, rig.Job{Name: "a", Await: "go"}, messenger.InOrder("k"))
-		for restart := 1; restart <= 5; restart++ {
+		for range 5 {
+			before := len(s.Journal().Of(rig.Started, "a")) // during a stop, the other worker may start it too
 			supervisor := s.Start("supervise")
-			s.Await(rig.Started, "a", restart)
+			s.Await(rig.Started, "a", before+1)
 			supervisor.Stop()
 		}
 		s.Release("go")
