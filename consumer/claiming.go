@@ -200,7 +200,7 @@ func (c *consumer) learn(now time.Time, r *request, h haul, again time.Duration)
 		}
 	}
 	if len(h.tasks) > 0 {
-		s.keys.claimed(now, h, r.Count, c.pace.quick())
+		s.keys.claimed(now, h, full, c.pace.quick())
 	}
 }
 

@@ -27,13 +27,12 @@ type keyWindow struct {
 	lastHeld   int // what was unsettled after the last claim
 }
 
-func (w *keyWindow) claimed(now time.Time, h haul, asked int, quick bool) {
+func (w *keyWindow) claimed(now time.Time, h haul, full, quick bool) {
 	if h.keyed <= len(h.tasks)/2 || !quick {
 		*w = keyWindow{}
 		return
 	}
 	w.unsettled, w.until = min(w.unsettled, w.ahead)+h.keyed, now.Add(maxIdle)
-	full := len(h.tasks) == asked
 	if w.ahead = 0; full {
 		w.ahead = h.keyed
 		w.fullClaims++
