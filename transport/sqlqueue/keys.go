@@ -46,8 +46,9 @@ const (
 
 	// keyOfRow makes k of a row m.
 	keyOfRow = `(SELECT m.queue_name AS queue, m.message_key AS name) AS k`
-	// isHead is true of a row m that is its key's first, unless a later one has the turn.
-	isHead = `m.id = coalesce((SELECT (` + holderOfKey + `) FROM ` + keyOfRow + `), m.id)`
+	// headFromFirst is the head of the key whose first row is m: itself, unless a later one has the turn.
+	headFromFirst = `coalesce((SELECT (` + holderOfKey + `) FROM ` + keyOfRow + `), m.id)`
+	isHead        = `m.id = ` + headFromFirst
 )
 
 var (

@@ -73,8 +73,7 @@ const (
 		ELSE (SELECT (` + firstOfKey + `) FROM ` + keyOfRow + `) END`
 
 	// awaitedByRow does search, for a first row that came late and is parked behind a later one.
-	awaitedByRow = `CASE WHEN parked AND id = ` + headOfRow + `
-		THEN coalesce((SELECT (` + holderOfKey + `) FROM ` + keyOfRow + `), id) ELSE ` + headOfRow + ` END`
+	awaitedByRow = `CASE WHEN parked AND id = ` + headOfRow + ` THEN ` + headFromFirst + ` ELSE ` + headOfRow + ` END`
 
 	stateOfRow = `CASE WHEN token IS NOT NULL THEN 'running' WHEN origin IS NOT NULL THEN 'dead'
 		WHEN parked OR id <> ` + headOfRow + ` THEN 'blocked'
