@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/messenger/messenger/transport/sqlqueue"
@@ -39,9 +40,10 @@ func (s Stats) Neglected() TransportList {
 // WithoutWorkers returns those of the named transports that no worker consumes.
 // It leaves out those of other stores, whose consumers may be another program's.
 func (o *Ops) WithoutWorkers(ctx context.Context, names []string) (unconsumed []string, err error) {
+	readWorkers := sync.OnceValues(func() ([]sqlqueue.Worker, error) { return o.store.Workers(ctx) })
 	for _, name := range names {
 		if t, ok := o.bus.Transport(name); ok && o.inDatabase(t) {
-			workers, err := o.store.Workers(ctx)
+			workers, err := readWorkers()
 			if err != nil {
 				return nil, err
 			}
