@@ -81,7 +81,7 @@ func collectClaimed(rows *[]claimedRow) func(sqldb.Row) error {
 }
 
 func (r *scanned) claimed() claimedRow {
-	return claimedRow{r.delivery(), position{r.availableAt, r.id}, r.hasTurn}
+	return claimedRow{r.delivery(), position{float64(r.availableAt), r.id}, r.hasTurn != 0}
 }
 
 func sortRows(rows []claimedRow, queues []string) {

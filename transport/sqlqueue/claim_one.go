@@ -23,7 +23,7 @@ func claimingOne(queues string) *statement {
 		UPDATE messenger_messages SET ` + claimed + `
 		WHERE ctid = (SELECT m.ctid FROM ` + queues + `, ` + dueRows + ` LIMIT 1)
 		RETURNING id, queue_name, type, CASE WHEN ` + comesAlong + ` THEN ARRAY[body, headers] END,
-		          coalesce(message_key, ''), coalesce(key_mode, ''), turn = ` + hasTurn + `, seconds(created_at), seconds(available_at),
+		          message_key, key_mode, CASE WHEN turn = ` + hasTurn + ` THEN 1 END, moment(created_at), moment(available_at),
 		          seconds(clock_timestamp() - now())`}
 }
 
@@ -47,6 +47,6 @@ func (c *claim) takeOne(ctx context.Context, queues []string, from []position, s
 		a["picked"] = []int64{r.id}
 		return c.fetchByID(ctx, a)
 	}
-	r.body, r.headers = []byte(texts[0]), texts[1]
+	r.body, r.headers = []byte(texts[0]), sqldb.Text(texts[1])
 	return []claimedRow{r.claimed()}, nil
 }

@@ -98,8 +98,8 @@ var (
 
 	contentsByID     = &statement{SQL: `SELECT ` + messageColumns + ` FROM messenger_messages WHERE id = ANY(@ids) ORDER BY id`}
 	keptContentsByID = &statement{SQL: `
-		SELECT id, queue_name, type, body, body_base64, headers, coalesce(message_key, ''), coalesce(key_mode, ''), false,
-		       seconds(created_at), seconds(created_at), failures, 0, 0, '', '', ''
+		SELECT id, queue_name, type, body, headers, message_key, key_mode, 0,
+		       moment(created_at), moment(created_at), CASE WHEN body_base64 THEN 1 END, failures, 0, 0, '', '', ''
 		FROM messenger_handled WHERE id = ANY(@ids)`}
 )
 

@@ -2,7 +2,6 @@ package sqlqueue
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -58,55 +57,6 @@ func rowsOf(messages []transport.Message) ([]row, error) {
 // cleanName makes a name from another store fit its column, which counts characters.
 func cleanName(name string) string {
 	return fmt.Sprintf("%.*s", transport.MaxName, transport.CleanText(name, math.MaxInt))
-}
-
-// messageColumns are those that [scanned.targets] reads.
-const messageColumns = `id, queue_name, type, body, body_base64, headers,
-	coalesce(message_key, ''), coalesce(key_mode, ''), turn = ` + hasTurn + `, coalesce(seconds(created_at), 0), seconds(available_at),
-	failures, crashes, lone_crashes, coalesce(origin, ''), handled, history`
-
-// scanned is a row as it is read.
-type scanned struct {
-	id                                      int64
-	queue, kind, headers, key, mode, origin string
-	handled, history                        string
-	body                                    []byte
-	base64, hasTurn                         bool
-	createdAt, availableAt                  float64
-	failures, crashes, loneCrashes          int64
-}
-
-func (r *scanned) targets() []any {
-	return []any{
-		&r.id, &r.queue, &r.kind, &r.body, &r.base64, &r.headers,
-		&r.key, &r.mode, &r.hasTurn, &r.createdAt, &r.availableAt,
-		&r.failures, &r.crashes, &r.loneCrashes, &r.origin, &r.handled, &r.history,
-	}
-}
-
-func (r *scanned) delivery() *transport.Delivery {
-	d := &transport.Delivery{
-		ID: formatID(r.id), CreatedAt: sqldb.Time(r.createdAt),
-		Crashes: int(r.crashes), LoneCrashes: int(r.loneCrashes),
-		Message: transport.Message{
-			Queue: r.queue, Type: r.kind, Body: r.body, Key: r.key, DueAt: sqldb.Time(r.availableAt),
-			Record: transport.Record{
-				Origin: r.origin, Failures: int(r.failures),
-				Handled: decodeHandled(r.handled), History: decodeHistory(r.history),
-			},
-		},
-	}
-	if r.key != "" {
-		d.KeyMode = cmp.Or(transport.KeyMode(r.mode), transport.Ordered)
-	}
-	d.Headers, d.Defect = transport.DecodeHeaders(r.headers)
-	if !transport.IsText([]byte(r.key)) { // SQLite takes it, but no statement could name it
-		d.Key, d.KeyMode, d.Defect = "", "", fmt.Errorf("the key %q is not UTF-8 text", r.key)
-	}
-	if r.base64 && d.Defect == nil {
-		d.Body, d.Defect = base64.StdEncoding.AppendDecode(nil, r.body)
-	}
-	return d
 }
 
 func formatID(id int64) string { return strconv.FormatInt(id, 10) }

@@ -9,11 +9,12 @@ import (
 )
 
 // A Statement is one SQL statement in PostgreSQL's words, with @names for its
-// arguments. Our messenger_* names are put in the schema, and there are two
+// arguments. Our messenger_* names are put in the schema, and there are three
 // functions of our own:
 //
 //	after(time, seconds)   the time that many seconds later
 //	seconds(time)          the time as seconds since 1970; see [Time]
+//	moment(time)           the same in a result, at less cost; see [Moment]
 //
 // SQLite gets the same statement with these forms translated: now(), casts,
 // = ANY(@array), = ANY(ARRAY(subquery)), = ANY(ARRAY[column]),
@@ -69,12 +70,14 @@ var grammar = sync.OnceValue(func() (g struct {
 			comment,
 			rule(after, `($1 + ($2) * interval '1 second')`),
 			rule(seconds, `date_part('epoch', $1)`),
+			rule(`\bmoment\(`, `(`),
 			rule(`\bnow\(\)`, `statement_timestamp()`), // not the transaction's start, which may be long past
 		},
 		SQLite: {
 			comment,
 			rule(`::\w+(\[\])?`, ``),
 			rule(after, sqliteTime+`$1, ($2) || ' seconds')`),
+			rule(`\bmoment\(`, `seconds(`),
 			rule(seconds, `unixepoch($1, 'subsec')`),
 			rule(`\bto_timestamp\(([@\w.]+)\)`, sqliteTime+`$1, 'unixepoch')`),
 			rule(`\bnow\(\)`, `@`+nowParam),

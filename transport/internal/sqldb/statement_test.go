@@ -18,6 +18,7 @@ func TestTranslation(t *testing.T) {
 		{`after(t, -ttl)`, `(t + (-ttl) * interval '1 second')`, stamp + `t, (-ttl) || ' seconds')`},
 		{`after(t, nullif(f(a, b), 0))`, `(t + (nullif(f(a, b), 0)) * interval '1 second')`, stamp + `t, (nullif(f(a, b), 0)) || ' seconds')`},
 		{`seconds(min(t)) - seconds(u)`, `date_part('epoch', min(t)) - date_part('epoch', u)`, `unixepoch(min(t), 'subsec') - unixepoch(u, 'subsec')`},
+		{`moment(t)`, `(t)`, `unixepoch(t, 'subsec')`},
 		{`to_timestamp(q.at)`, `to_timestamp(q.at)`, stamp + `q.at, 'unixepoch')`},
 		{`id = ANY(@ids)`, `id = ANY($1)`, `id IN (SELECT value FROM json_each(?1))`},
 		{`id = ANY(ARRAY[s.id])`, `id = ANY(ARRAY[s.id])`, `id = s.id`},

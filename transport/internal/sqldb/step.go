@@ -1,10 +1,5 @@
 package sqldb
 
-import (
-	"math"
-	"time"
-)
-
 // Args gives values to a statement's @names. It may hold more than the
 // statement uses.
 //
@@ -82,26 +77,4 @@ func (s Step) count(n int64) {
 	if s.changed != nil {
 		*s.changed += n
 	}
-}
-
-// Time converts what seconds(t) returned. The infinities become the zero time.
-func Time(seconds float64) time.Time {
-	if math.IsInf(seconds, 0) {
-		return time.Time{}
-	}
-	return time.UnixMicro(int64(math.Round(seconds * 1e6)))
-}
-
-// Seconds converts a time for comparison with seconds(t). The zero time becomes 0.
-func Seconds(t time.Time) float64 {
-	if t.IsZero() {
-		return 0
-	}
-	return float64(t.UnixMicro()) / 1e6
-}
-
-// Duration converts a difference of seconds, within what a time.Duration holds.
-func Duration(seconds float64) time.Duration {
-	const most = math.MaxInt64 / 2
-	return time.Duration(max(-most, min(most, seconds*float64(time.Second))))
 }
