@@ -99,10 +99,8 @@ func (p *postgres) Read(ctx context.Context, steps ...Step) error { return p.Run
 
 // frame makes a transaction of the steps, and another of those after [Commit].
 func (p *postgres) frame(steps []Step) []Step {
-	var after []Step
-	if i := slices.IndexFunc(steps, Step.isCommit); i >= 0 {
-		steps, after = steps[:i], steps[i+1:]
-	} else if !p.pooled.Load() {
+	steps, after := atCommit(steps)
+	if len(after) == 0 && !p.pooled.Load() {
 		return steps // one round trip is one transaction by itself
 	}
 	return slices.Concat([]Step{begin.With(nil)}, p.prelude(steps), steps, []Step{commit.With(nil)}, p.prelude(after), after)

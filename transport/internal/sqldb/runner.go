@@ -89,9 +89,6 @@ func (r sqlRunner) Run(ctx context.Context, steps ...Step) error {
 	}
 	now := time.Now()
 	for _, step := range steps {
-		if step.isCommit() {
-			continue // an embedded database has no reader that could stall it
-		}
 		if err := r.runOne(ctx, step, now); err != nil {
 			return err
 		}

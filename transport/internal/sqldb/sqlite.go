@@ -64,7 +64,12 @@ func (s *sqlite) connections(parameters string) *sql.DB {
 }
 
 func (s *sqlite) Run(ctx context.Context, steps ...Step) error {
-	return s.Transact(ctx, func(tx Runner) error { return tx.Run(ctx, steps...) })
+	steps, after := atCommit(steps)
+	err := s.Transact(ctx, func(tx Runner) error { return tx.Run(ctx, steps...) })
+	if err != nil || len(after) == 0 {
+		return err
+	}
+	return s.Read(context.WithoutCancel(ctx), after...) // what has been committed is reported
 }
 
 func (s *sqlite) Read(ctx context.Context, steps ...Step) error {

@@ -1,5 +1,7 @@
 package sqldb
 
+import "slices"
+
 // Args gives values to a statement's @names. It may hold more than the
 // statement uses.
 //
@@ -21,10 +23,16 @@ type Step struct {
 }
 
 // Commit ends a transaction early. The steps after it only read, with no locks
-// held, which lets a large reply share the transaction's round trip.
+// held. On PostgreSQL they share the transaction's round trip.
 var Commit = Step{}
 
-func (s Step) isCommit() bool { return s.statement == nil }
+// atCommit splits steps into a transaction and the reads after its [Commit].
+func atCommit(steps []Step) (transaction, reads []Step) {
+	if i := slices.IndexFunc(steps, func(s Step) bool { return s.statement == nil }); i >= 0 {
+		return steps[:i], steps[i+1:]
+	}
+	return steps, nil
+}
 
 // With makes a step of the statement.
 func (s *Statement) With(args Args) Step { return Step{statement: s, args: args} }
