@@ -31,7 +31,12 @@ type Moment float64
 
 // ScanTimestamptz is for pgx.
 func (m *Moment) ScanTimestamptz(value pgtype.Timestamptz) error {
-	if *m = Moment(Seconds(value.Time)); value.InfinityModifier != pgtype.Finite {
+	switch {
+	case !value.Valid:
+		*m = 0
+	case value.InfinityModifier == pgtype.Finite:
+		*m = Moment(value.Time.UnixMicro()) / 1e6
+	default:
 		*m = Moment(math.Inf(int(value.InfinityModifier)))
 	}
 	return nil
