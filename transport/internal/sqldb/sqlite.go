@@ -58,8 +58,9 @@ func newSQLite(path string, options Options) (DB, error) {
 }
 
 // connections never create the file, and sync each commit, which is not the driver's default.
+// They need no mutex of SQLite's, as database/sql lets one goroutine at a time use each.
 func (s *sqlite) connections(parameters string) *sql.DB {
-	uri := url.URL{Scheme: "file", Path: s.path, RawQuery: "mode=rw&_synchronous=FULL&_stmt_cache_size=64&" + parameters}
+	uri := url.URL{Scheme: "file", Path: s.path, RawQuery: "mode=rw&_mutex=no&_synchronous=FULL&_stmt_cache_size=64&" + parameters}
 	return sql.OpenDB(lockingConnector{sqliteConnector(uri.String()), s.path})
 }
 
