@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// ordersEvery is how often a worker looks for a stop or a cancel when no wake-up tells it to.
-	ordersEvery = time.Second
 	// renewAgainIn follows a renewal that failed.
 	renewAgainIn = 500 * time.Millisecond
 	// leaveTimeout bounds a worker's goodbye. If it fails, the lease runs out instead.
@@ -64,7 +62,10 @@ func (l *lease) Keep(ctx context.Context, notify func(transport.Notice)) error {
 	running.Go(func() { l.followOrders(ctx, notify, lookAgain) })
 	running.Go(func() { l.reapAfterRenewals(ctx, renewed) })
 
-	err := l.renewSteadily(ctx, renewed)
+	err := l.renewSteadily(ctx, func() {
+		nudge(renewed)
+		nudge(lookAgain)
+	})
 	stop()
 	running.Wait()
 	l.leave()
@@ -72,7 +73,7 @@ func (l *lease) Keep(ctx context.Context, notify func(transport.Notice)) error {
 }
 
 // renewSteadily sits out any outage. Only a fault in the set-up ends it early.
-func (l *lease) renewSteadily(ctx context.Context, renewed chan<- struct{}) error {
+func (l *lease) renewSteadily(ctx context.Context, renewed func()) error {
 	for failing := false; ; {
 		started := time.Now()
 		err := l.renew(ctx)
@@ -83,7 +84,7 @@ func (l *lease) renewSteadily(ctx context.Context, renewed chan<- struct{}) erro
 		switch {
 		case ctx.Err() != nil:
 		case err == nil:
-			nudge(renewed)
+			renewed()
 		case !failing:
 			l.store.log.Warn("cannot renew the lease; trying again", "error", err)
 		}

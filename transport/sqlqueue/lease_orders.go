@@ -16,15 +16,21 @@ var (
 		FROM messenger_cancels`}
 )
 
-// followOrders passes on what operators ask. Errors are left to the renewals to report.
+// followOrders passes on what operators ask. It looks after each wake-up and
+// renewal, and more often unless the worker is idle. Errors are left to the
+// renewals to report.
 func (l *lease) followOrders(ctx context.Context, notify func(transport.Notice), lookAgain <-chan struct{}) {
-	const leastGap = 50 * time.Millisecond
+	const leastGap, busyGap = 50 * time.Millisecond, time.Second
 	for {
 		last := time.Now()
+		var soon <-chan time.Time
+		if !l.idle.Load() || l.held.Load() > 0 {
+			soon = time.After(busyGap)
+		}
 		select {
 		case <-lookAgain:
 			clock.Sleep(ctx, leastGap-time.Since(last))
-		case <-time.After(ordersEvery):
+		case <-soon:
 		case <-ctx.Done():
 			return
 		}
