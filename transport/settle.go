@@ -44,7 +44,8 @@ type Settlement struct {
 // Settled is the answer to a batch of settlements.
 type Settled struct {
 	// Refused lists the deliveries that the worker no longer held. Their
-	// settlements changed nothing.
+	// settlements changed nothing. A repeated settlement may be among them,
+	// though its first try was applied.
 	Refused    []*Delivery
 	Superseded []Superseded
 }

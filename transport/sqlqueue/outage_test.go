@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -52,6 +53,27 @@ func TestClaimWithALostReplyStrandsNothing(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestRepeatedSettleKnowsItsOwnDeadLetter(t *testing.T) {
+	eachRig(t, sqlqueue.Options{}, func(r *rig) {
+		dying := func(d *transport.Delivery, at int64) transport.Settlement {
+			s := ending(transport.Dead, d)[0]
+			s.Record.History = d.History.With(transport.Attempt{At: time.Unix(at, 0), Error: "no"})
+			return s
+		}
+		r.send(note("ours"), note("taken over"))
+		h := r.frozen()
+		got := h.take("ours", "taken over")
+		h.settle(dying(got[0], 1), ending(transport.Release, got[1])[0])
+		heir := r.frozen()
+		heir.settle(dying(heir.one("taken over"), 2))
+
+		settled, err := h.Settle(r.Context(), []transport.Settlement{dying(got[0], 1), dying(got[1], 1)})
+		if r.must(err); !slices.Equal(settled.Refused, got[1:]) {
+			r.Errorf("refused %q", bodiesOf(settled.Refused))
+		}
+	})
 }
 
 // Fault 48: the database is away for three leases while handlers run. They

@@ -32,6 +32,7 @@ func TestSQLitePlansUseTheRightIndex(t *testing.T) {
 
 		"fetchPicked": {fetchPicked, byID}, "parkOthers": {parkOthers, byID}, "handBack": {handBack, byID},
 		"removeHeld": {removeHeld.plain, byID}, "copyHeld": {removeHeld.copyFirst, byID}, "reschedule": {reschedule, byID},
+		"findDead":    {findDead, byID},
 		"markHandled": {markHandled, byID}, "releaseHeld": {releaseHeld, byID}, "readCancels": {readCancels, byID},
 		"takeSlots": {takeSlots, byID}, "chargeRate": {chargeRate, byID},
 	}

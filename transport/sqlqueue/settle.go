@@ -82,12 +82,7 @@ func (l *lease) settle(ctx context.Context, settlements []transport.Settlement) 
 
 	result.Superseded = keys.superseded
 	if len(applied) < len(settlements) {
-		slices.Sort(applied)
-		for _, s := range settlements {
-			if _, found := slices.BinarySearch(applied, idOf(s.Delivery)); !found {
-				result.Refused = append(result.Refused, s.Delivery)
-			}
-		}
+		result.Refused = l.refused(ctx, settlements, applied)
 	}
 	l.held.Add(-int64(len(applied))) // a repeated settlement must not count twice
 	return result, nil
