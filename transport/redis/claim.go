@@ -20,6 +20,9 @@ func (l *lease) Claim(ctx context.Context, claim transport.Claim) (transport.Cla
 	l.taking.Lock()
 	defer l.taking.Unlock()
 	h := &haul{Haul: broker.Haul{Claim: claim}}
+	if l.unsure { // the reply may have been too large to arrive, and one message shows the worker their size
+		h.Count, h.again = min(h.Count, 1), time.Nanosecond
+	}
 	err := l.gather(ctx, h)
 	if err == nil {
 		_, err = l.Settle(ctx, broker.Releases(h.Excess))

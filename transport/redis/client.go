@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	redigo "github.com/gomodule/redigo/redis"
@@ -29,10 +30,14 @@ type client struct {
 	pool *redigo.Pool
 	// slots stands in for the pool's own limit, which panics if a cancelled call meets a closed pool.
 	slots *semaphore.Weighted
+	// demoted is when a connection last turned out to lead to a replica, as after a failover.
+	demoted atomic.Pointer[time.Time]
 }
 
 func newClient(s server) *client {
-	return &client{s, &redigo.Pool{DialContext: s.connect, TestOnBorrowContext: ping, MaxIdle: maxConnections}, semaphore.NewWeighted(maxConnections)}
+	c := &client{server: s, slots: semaphore.NewWeighted(maxConnections)}
+	c.pool = &redigo.Pool{DialContext: s.connect, TestOnBorrowContext: c.vet, MaxIdle: maxConnections}
+	return c
 }
 
 func (s server) connect(ctx context.Context) (redigo.Conn, error) {
@@ -42,7 +47,11 @@ func (s server) connect(ctx context.Context) (redigo.Conn, error) {
 		redigo.DialReadTimeout(callTimeout), redigo.DialWriteTimeout(callTimeout))
 }
 
-func ping(ctx context.Context, conn redigo.Conn, lastUsed time.Time) error {
+// vet returns an error for a resting connection that must not be used again.
+func (c *client) vet(ctx context.Context, conn redigo.Conn, lastUsed time.Time) error {
+	if at := c.demoted.Load(); at != nil && !lastUsed.After(*at) {
+		return errors.New("it may lead to a replica")
+	}
 	if time.Since(lastUsed) < trustedFor {
 		return nil
 	}
@@ -67,19 +76,21 @@ func (c *client) pipeline(ctx context.Context, commands []command) ([]any, error
 	if len(commands) == 0 {
 		return nil, nil
 	}
-	replies, err := redigo.Values(c.with(ctx, func(conn redigo.Conn) (any, error) {
+	var replies []any
+	_, err := c.with(ctx, func(conn redigo.Conn) (_ any, err error) {
 		for _, command := range commands {
 			if err := conn.Send(command.name, command.args...); err != nil {
 				return nil, err
 			}
 		}
-		return conn.Do("")
-	}))
-	for _, reply := range replies {
-		if refusal, ok := reply.(redigo.Error); ok {
-			return replies, refusal
+		replies, err = redigo.Values(conn.Do(""))
+		for _, reply := range replies {
+			if refusal, ok := reply.(redigo.Error); ok {
+				return nil, refusal
+			}
 		}
-	}
+		return nil, err
+	})
 	return replies, err
 }
 
@@ -94,14 +105,18 @@ func (c *client) with(ctx context.Context, use func(redigo.Conn) (any, error)) (
 	if err != nil {
 		return nil, err
 	}
-	defer conn.Close()
-	return use(conn)
+	reply, err := use(conn)
+	conn.Close()
+	if refused(err, "READONLY") {
+		c.demoted.Store(new(time.Now()))
+	}
+	return reply, err
 }
 
-// refused reports whether Redis answered with an error that starts so.
-func refused(err error, start string) bool {
+// refused reports whether Redis answered with this code. Redis 6 puts a script's after other words.
+func refused(err error, code string) bool {
 	refusal, ok := errors.AsType[redigo.Error](err)
-	return ok && strings.HasPrefix(string(refusal), start)
+	return ok && strings.Contains(string(refusal), code)
 }
 
 // unanswered tells a failed connection from a refusal.

@@ -138,7 +138,7 @@ func (l *lease) tidy(ctx context.Context, at *layout) error {
 func (l *lease) reap(ctx context.Context, at *layout) (more bool, err error) {
 	l.taking.Lock()
 	defer l.taking.Unlock()
-	pending, ids, err := numberAndIDs(l.run(ctx, reapScript, at, at.redeliverTimeout.Milliseconds()))
+	pending, ids, err := numberAndIDs(l.run(ctx, reapScript, at, at.redeliverTimeout.Milliseconds(), l.term.Milliseconds()))
 	if err != nil || len(ids) == 0 {
 		return false, err
 	}

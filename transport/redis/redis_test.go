@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -140,6 +141,7 @@ func TestOnlyTheDeadLoseTheirMessages(t *testing.T) {
 
 func TestPHPsEntryIsTakenAfterTheRedeliverTimeout(t *testing.T) {
 	r := newRig(t, "redeliver_timeout=0.3")
+	r.do("ACL", "SETUSER", "default", "-@dangerous") // as on many hosted servers
 	r.send(1)
 	r.do("XGROUP", "CREATE", "s", "symfony", 0)
 	r.do("XREADGROUP", "GROUP", "symfony", "php", "STREAMS", "s", ">")
@@ -213,9 +215,12 @@ func TestDiagnoseNamesWhatWouldLoseMessages(t *testing.T) {
 		}
 	}
 	want("appendonly off")
-	r.do("CONFIG", "SET", "appendonly", "yes", "maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")
+	r.do("CONFIG", "SET", "appendonly", "yes")
+	r.do("CONFIG", "SET", "maxmemory", "1gb")
+	r.do("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
 	want("appendfsync everysec", "allkeys-lru")
-	r.do("CONFIG", "SET", "appendfsync", "always", "maxmemory-policy", "noeviction")
+	r.do("CONFIG", "SET", "appendfsync", "always")
+	r.do("CONFIG", "SET", "maxmemory-policy", "noeviction")
 	want()
 	r.do("ACL", "SETUSER", "default", "-config")
 	want("does not show its settings")
@@ -271,5 +276,56 @@ func TestAMessageTravelsOverTLS(t *testing.T) {
 	}
 	if _, err := open("ssl[cafile]=$").Depth(t.Context(), []string{"q"}); err == nil {
 		t.Error("a client with no certificate got in")
+	}
+}
+
+// A hosted server fails over by pointing its name at the replica, and keeps the old connections open.
+func TestAFailoverIsFollowed(t *testing.T) {
+	r := newRig(t, "")
+	name, promoted := testenv.NewProxy(t, r.server.DSN()+"/s"), testenv.NewRedis(t, testenv.RedisOptions{})
+	producer, worker := r.open(name.DSN()), leaseOn(r.open(name.DSN()))
+	works := func() bool {
+		_, sendErr := producer.Send(t.Context(), []transport.Message{{Queue: "q", Type: "t", Body: []byte("1")}})
+		claimed, claimErr := worker.Claim(t.Context(), one)
+		return sendErr == nil && claimErr == nil && len(claimed.Deliveries) == 1
+	}
+	testenv.Eventually(t, "a message before the failover", works)
+	name.Retarget(promoted.Addr())
+	host, port, _ := strings.Cut(promoted.Addr(), ":")
+	r.do("REPLICAOF", host, port)
+	if works() || !works() {
+		t.Error("want one refusal from the old primary, and then the new one")
+	}
+}
+
+func TestANewWorkerLeavesOthersALeaseAfterARestart(t *testing.T) {
+	t.Parallel()
+	r := &rig{T: t, server: testenv.NewRedis(t, testenv.RedisOptions{Durable: true})}
+	r.store = r.open(r.server.DSN() + "/s")
+	r.send(1)
+	r.take(leaseOn(r.store))
+	taken := time.Now()
+	r.must(r.server.Kill())
+	testenv.Eventually(t, "the outage to outlast a lease", func() bool { return time.Since(taken) > term })
+	restarted := time.Now()
+	r.must(r.server.Start())
+	newcomer, _ := r.worker()
+	if r.take(newcomer); time.Since(restarted) < term {
+		t.Errorf("it took the message after %s, before its holder could renew", time.Since(restarted))
+	}
+}
+
+func TestAClaimTooLargeToArriveIsNotRepeated(t *testing.T) {
+	r := newRig(t, "")
+	large := transport.Message{Queue: "q", Type: "t", Body: bytes.Repeat([]byte("1"), 100<<10)}
+	_, err := r.store.Send(t.Context(), slices.Repeat([]transport.Message{large}, 50))
+	r.must(err)
+	r.do("CONFIG", "SET", "client-output-buffer-limit", "normal 1mb 0 0")
+	lease, all := leaseOn(r.store), transport.Claim{Queues: []string{"q"}, Count: 50, Bytes: 200 << 10}
+	if _, err := lease.Claim(t.Context(), all); err == nil {
+		t.Fatal("the claim arrived")
+	}
+	if claimed, err := lease.Claim(t.Context(), all); err != nil || len(claimed.Deliveries) == 0 || claimed.Again == 0 {
+		t.Errorf("got %d messages, again in %s, and %v", len(claimed.Deliveries), claimed.Again, err)
 	}
 }

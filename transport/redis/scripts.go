@@ -58,6 +58,9 @@ const prelude = `
 		end
 		return ids
 	end
+	local function remove(consumer) -- which Redis 6 refuses when it is full
+		redis.pcall('XGROUP', 'DELCONSUMER', stream, group, consumer)
+	end
 	local function record(list)
 		local fields = {}
 		for i = 1, #list, 2 do fields[list[i]] = list[i + 1] end
@@ -107,13 +110,16 @@ var renewScript = newScript(`return takeAll('-', '+', 100000, me)`)
 
 // leaveScript removes our consumer, unless that would drop an entry.
 var leaveScript = newScript(`
-	if #redis.call('XPENDING', stream, group, '-', '+', 1, me) == 0 then redis.call('XGROUP', 'DELCONSUMER', stream, group, me) end
+	if #redis.call('XPENDING', stream, group, '-', '+', 1, me) == 0 then remove(me) end
 	return 0`)
 
 // reapScript takes entries that one consumer has left idle for too long: its
 // lease, which one of ours has in its name, or else ARGV[3] milliseconds. It
 // returns how many that consumer held, and the ids. It removes ours that are gone.
+// Idle time runs on while the server is down, so it must have been up for our lease, ARGV[4].
 var reapScript = newScript(`
+	local uptime = tostring(redis.pcall('INFO', 'server')):match('uptime_in_seconds:(%d+)') -- rounded either way; INFO may be forbidden
+	if uptime and (uptime - 1) * 1000 < tonumber(ARGV[4]) then return {0, {}} end
 	for _, consumer in ipairs(redis.call('XINFO', 'CONSUMERS', stream, group)) do
 		consumer = record(consumer)
 		local lease = consumer.name:match('^worker%-.*%-lease(%d+)$')
@@ -122,7 +128,7 @@ var reapScript = newScript(`
 			local ids = takeAll('IDLE', lease or ARGV[3], '-', '+', 100, consumer.name)
 			if #ids > 0 then return {consumer.pending, ids} end
 		elseif lease and consumer.idle > tonumber(lease) then
-			redis.call('XGROUP', 'DELCONSUMER', stream, group, consumer.name)
+			remove(consumer.name)
 		end
 	end
 	return {0, {}}`)
