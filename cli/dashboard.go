@@ -8,12 +8,14 @@ import (
 	"net"
 	"os"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/messenger/messenger/app"
 	"github.com/messenger/messenger/config"
 	"github.com/messenger/messenger/dashboard"
+	"github.com/messenger/messenger/internal/clock"
 )
 
 func dashboardCommand(e *env) *cobra.Command {
@@ -78,7 +80,7 @@ func serveDashboard(ctx context.Context, a *app.App, settings config.HTTP, host 
 		return err
 	}
 	defer d.Close()
-	listener, err := net.Listen("tcp", settings.Listen)
+	listener, err := listen(ctx, settings.Listen)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return fmt.Errorf("cannot serve the dashboard: %s is in use, perhaps by a supervisor that serves it; give another address", settings.Listen)
 	}
@@ -87,4 +89,17 @@ func serveDashboard(ctx context.Context, a *app.App, settings config.HTTP, host 
 	}
 	ready("http://" + listener.Addr().String() + "/")
 	return d.Serve(ctx, listener)
+}
+
+// listen gives a port a moment to come free. A reload closes the old listener while
+// it starts workers, and each of those holds a copy between its fork and its exec.
+func listen(ctx context.Context, address string) (net.Listener, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	for {
+		listener, err := net.Listen("tcp", address)
+		if !errors.Is(err, syscall.EADDRINUSE) || !clock.Sleep(ctx, 10*time.Millisecond) {
+			return listener, err
+		}
+	}
 }
