@@ -41,6 +41,14 @@ func TestUsersTextStaysTextOnEveryPage(t *testing.T) {
 	})
 }
 
+func TestListingsShowTheEndOfATraceback(t *testing.T) {
+	s := sqliteSite(t)
+	s.bury("image.resize", "Traceback:\n"+strings.Repeat("  File resize.py, in resize\n", 25)+"KeyError: width")
+	if page := s.eventually("GET /dead-letters", "Traceback:").body; strings.Count(page, "... KeyError: width") != 2 {
+		t.Errorf("want the cause in the group and in the letter, got\n%s", page)
+	}
+}
+
 // press posts the first form on a page whose action has the given start.
 func (s *site) press(page, action string) reply {
 	s.Helper()

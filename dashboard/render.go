@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/messenger/messenger/internal/human"
 	"github.com/messenger/messenger/internal/version"
 )
 
@@ -22,7 +23,7 @@ var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"number": number, "counted": counted, "size": size, "lasting": lasting, "when": when, "percent": percent,
 		"sentence": sentence, "prose": prose, "link": link, "with_query": withQuery, "button": newButton,
-		"page_of_finding": pageOfFinding,
+		"page_of_finding": pageOfFinding, "line": human.Line,
 	}).ParseFS(files, "templates/*.html"))
 })
 

@@ -231,6 +231,21 @@ func TestAShortRunTellsAGoFunctionBeforeItReturns(t *testing.T) {
 	})
 }
 
+func TestAnAlertQuotesTheEndOfATraceback(t *testing.T) {
+	t.Parallel()
+	var in inbox
+	a := open(t, testenv.SQLite(t))
+	a.OnAlert(in.take)
+	traceback := errors.New("Traceback:\n" + strings.Repeat("  File resize.py, in resize\n", 25) + "KeyError:\x1bwidth")
+	messenger.HandleRaw(a.Bus, "a", func(context.Context, *messenger.Envelope) error { return messenger.Permanent(traceback) })
+	_, err := a.Bus.Dispatch(t.Context(), messenger.Raw{Type: "a"}, messenger.To("async"))
+	must(t, err)
+	_, err = a.Consume(t.Context(), nil, app.Limit(1))
+	if must(t, err); in.total() != 1 || !strings.Contains(in.all()[0].Text, "... KeyError: width\n") {
+		t.Errorf("got %+v", in.all())
+	}
+}
+
 func TestSlackIsGivenNoMarkup(t *testing.T) {
 	t.Parallel()
 	var got struct {

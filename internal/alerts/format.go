@@ -77,5 +77,6 @@ func AsMail(a Alert) []byte {
 // oneLine keeps users' text short, and within its own line of an alert.
 func oneLine(text string) string {
 	const most = 300
-	return human.Line(strings.Join(strings.FieldsFunc(text, unicode.IsControl), " "), most)
+	words := strings.FieldsFunc(text, func(r rune) bool { return unicode.IsControl(r) && r != '\n' })
+	return human.Line(strings.Join(words, " "), most)
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 	"time"
-	"unicode/utf8"
 )
 
 // Count writes "1 worker" or "2 workers".
@@ -35,11 +34,17 @@ func Duration(d time.Duration) string {
 // Size writes bytes in whole mebibytes, as in 128M.
 func Size(bytes int64) string { return fmt.Sprintf("%.0fM", float64(bytes)/(1<<20)) }
 
-// Line fits a text on one line of at most that many characters.
+// Line fits a text on one line of at most that many characters. One of several
+// lines keeps its last too, where a traceback or a command's stderr has the cause.
 func Line(text string, most int) string {
-	text = strings.Join(strings.Fields(text), " ")
-	if utf8.RuneCountInString(text) > most {
-		return fmt.Sprintf("%.*s...", most-3, text)
+	const gap = "..."
+	line := []rune(strings.Join(strings.Fields(text), " "))
+	if len(line) <= most {
+		return string(line)
 	}
-	return text
+	var end []rune
+	if lines := strings.Split(strings.TrimSpace(text), "\n"); len(lines) > 1 {
+		end = []rune(" " + Line(lines[len(lines)-1], most/2))
+	}
+	return string(line[:most-len(gap)-len(end)]) + gap + string(end)
 }
