@@ -13,6 +13,7 @@ import (
 var (
 	// reference matches ${NAME} and ${NAME:-default}. Other forms are left for the shell.
 	reference = regexp.MustCompile(`\$\{([A-Za-z_]\w*)(:-[^}]*)?\}`)
+	braceless = regexp.MustCompile(`^\$[A-Z_][A-Z0-9_]*$`)
 	envName   = regexp.MustCompile(`^[\w.]+$`)
 	// perMessage matches what an exec handler is told of its message.
 	perMessage = regexp.MustCompile(`^(MESSENGER_(ID|TYPE|TRANSPORT|KEY|HEADERS|ATTEMPT)|TRACEPARENT|TRACESTATE)$`)
@@ -45,6 +46,16 @@ func (v value) expand() (s string, ok bool) {
 		ok = false
 		return written
 	})
+	return s, ok
+}
+
+// setting is text for a value that no shell will read. A $NAME there is a slip,
+// which would otherwise make a token or a secret that anyone can guess.
+func (v value) setting() (s string, ok bool) {
+	if s, ok = v.text(); ok && braceless.MatchString(v.node.Value) {
+		v.unresolve(`a variable needs braces here; write it as in "${NAME}"`)
+		return s, false
+	}
 	return s, ok
 }
 

@@ -278,7 +278,7 @@ func (h *HTTP) keys() keys {
 func token(dst *string) reader {
 	return func(v value) {
 		var ok bool
-		if *dst, ok = v.text(); ok && strings.TrimSpace(*dst) == "" {
+		if *dst, ok = v.setting(); ok && strings.TrimSpace(*dst) == "" {
 			v.fail("is empty; %s", tokenHint)
 		}
 	}

@@ -190,6 +190,26 @@ func TestAnUnsetNameSpoilsOnlyItsSection(t *testing.T) {
 	}
 }
 
+func TestAVariableWithNoBracesIsNeverTakenForASecret(t *testing.T) {
+	t.Setenv("T_TOKEN", "$FROM_THE_ENVIRONMENT")
+	c := load(t, t.TempDir(), `
+database: $T_URL
+http: {token: $T_TOKEN}
+handlers: {a: {http: {url: "https://crm.example", secret: $T_SECRET}}}`)
+	for _, section := range []Unresolved{c.DatabaseUnresolved, c.HTTP.Unresolved, c.Handlers[0].Unresolved} {
+		if err := section.Err(); err == nil || !strings.Contains(err.Error(), "needs braces") {
+			t.Errorf("got %v", err)
+		}
+	}
+
+	c = load(t, t.TempDir(), `
+http: {token: "${T_TOKEN}", dispatch_token: $ecret}
+handlers: {a: {exec: $T_COMMAND, shell: true, env: {CURRENCY: $USD}}}`)
+	if err := c.Check(); err != nil || c.HTTP.Token != "$FROM_THE_ENVIRONMENT" {
+		t.Errorf("got the token %q, %v", c.HTTP.Token, err)
+	}
+}
+
 func TestAMessagesVariableIsNotFilledInWhenTheConfigIsRead(t *testing.T) {
 	c := load(t, t.TempDir(), `
 transports: {t: {queue_name: "${MESSENGER_TRANSPORT:-ours}"}}

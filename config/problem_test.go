@@ -33,6 +33,7 @@ var mistakes = []struct{ source, want string }{
 	{"lease: ${T_SECRET}", ":1: lease: not a duration"},
 	{"lease: ${T_UNSET}", ":1: lease: ${T_UNSET} is not set"},
 	{"lease: ${T_UNSET:-${B}}", ":1: lease: a default cannot hold another"},
+	{"lease: $T_LEASE", ":1: lease: a variable needs braces"},
 	{"env_file: missing.env", ":1: env_file: cannot read"},
 	{"env_file: broken.env", ":1: env_file: /"},
 	{"database:", ":1: database: has no value"},

@@ -145,7 +145,7 @@ func (v value) text() (s string, ok bool) {
 func text(dst *string) reader {
 	return func(v value) {
 		var ok bool
-		if *dst, ok = v.text(); ok && strings.TrimSpace(*dst) == "" {
+		if *dst, ok = v.setting(); ok && strings.TrimSpace(*dst) == "" {
 			v.fail("is empty; give it a value, or remove it")
 		}
 	}
@@ -177,7 +177,7 @@ type parser[T any] func(string) (T, error)
 // parsed reads a single value with parse.
 func parsed[T any](dst *T, parse parser[T]) reader {
 	return func(v value) {
-		s, ok := v.text()
+		s, ok := v.setting()
 		if !ok {
 			return
 		}
