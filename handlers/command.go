@@ -57,15 +57,23 @@ func (c Command) locate() (string, error) {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return "", c.cannotRun(fmt.Errorf("there is no folder %s to run it in: create it, or correct dir", dir))
 	}
-	find := c.findOnPath
-	if strings.Contains(c.name(), "/") {
-		find = c.findFile
+	path, err := c.find(c.name())
+	if err == nil {
+		return path, nil
 	}
-	path, err := find(c.name())
-	if err != nil {
-		return "", c.cannotRun(err)
+	if program, _, spaced := strings.Cut(c.name(), " "); spaced {
+		if _, err := c.find(program); err == nil { // the rest are arguments, so they stay out of the error
+			return "", fmt.Errorf("cannot run %s: its arguments are part of its name: put a comma after each word of the list", program)
+		}
 	}
-	return path, nil
+	return "", c.cannotRun(err)
+}
+
+func (c Command) find(name string) (string, error) {
+	if strings.Contains(name, "/") {
+		return c.findFile(name)
+	}
+	return c.findOnPath(name)
 }
 
 func (c Command) fromDir(path string) string {

@@ -106,6 +106,7 @@ func TestCommandsAreFoundOrExplained(t *testing.T) {
 		"no file " + dir:       in("./gone.sh"),
 		"not on the PATH":      in("no-such-program"),
 		"write ./brew.sh":      in("brew.sh"),
+		"cannot run sh: its":   in("sh ./brew.sh --key hunter2"),
 		"chmod +x":             in("./plain.sh"),
 		"not a program":        in("./"),
 		"Windows line endings": in("./dos.sh"),
