@@ -139,6 +139,9 @@ func readJSON[T any](r *http.Request) (value T, err error) {
 	err = decoder.Decode(&value)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		field := wrong.Field[strings.LastIndex(wrong.Field, ".")+1:]
+		if field == "ids" {
+			return value, badRequest("ids must be a list of numbers; write it as in [7, 8], with no quotes")
+		}
 		return value, badRequest("%s cannot be a JSON %s; see api/openapi.yaml", cmp.Or(field, "the body"), wrong.Value)
 	}
 	switch {
