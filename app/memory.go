@@ -28,8 +28,8 @@ func (g *memoryGauge) read() int64 {
 		g.own = own
 	}
 	if start := time.Now(); start.After(g.next) {
-		if all, err := proc.Resident(); err == nil {
-			g.descendants = max(all-g.own, 0)
+		if descendants, err := proc.DescendantsResident(); err == nil {
+			g.descendants = descendants
 		}
 		g.next = start.Add(min(time.Since(start)*measuringShare, time.Second))
 	}

@@ -16,17 +16,17 @@ import (
 // SIGKILL pending, it runs none of its own code again.
 const endPatience = 500 * time.Millisecond
 
-// Resident returns the resident bytes of this process and its descendants.
-// With children it reads every process on the host, which takes milliseconds.
-func Resident() (int64, error) {
+// DescendantsResident returns the resident bytes of this process's descendants.
+// If it has any, this reads every process on the host, which takes milliseconds.
+func DescendantsResident() (int64, error) {
 	if childless() {
-		return OwnResident()
+		return 0, nil
 	}
 	stats, err := list(func(int) bool { return true })
 	if err != nil {
 		return 0, err
 	}
-	return residentTree(stats, os.Getpid()), nil
+	return residentBelow(stats, os.Getpid()), nil
 }
 
 // OwnResident returns the resident bytes of this process alone.
@@ -44,14 +44,11 @@ func childless() bool {
 	return errors.Is(unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), peek, nil), unix.ECHILD)
 }
 
-func residentTree(stats []procfs.ProcStat, root int) int64 {
+func residentBelow(stats []procfs.ProcStat, parent int) int64 {
 	var bytes int64
 	for _, stat := range stats {
-		switch root {
-		case stat.PID:
-			bytes += ownResident(stat, stats)
-		case stat.PPID:
-			bytes += residentTree(stats, stat.PID)
+		if stat.PPID == parent {
+			bytes += ownResident(stat, stats) + residentBelow(stats, stat.PID)
 		}
 	}
 	return bytes

@@ -13,9 +13,11 @@ import (
 
 func TestAGrandchildIsMeasuredAndEnded(t *testing.T) {
 	const ballast = 20 << 20
-	alone, err := Resident()
-	if err != nil || alone == 0 {
-		t.Fatalf("got %d bytes, %v", alone, err)
+	if own, err := OwnResident(); err != nil || own == 0 {
+		t.Fatalf("got %d bytes of its own, %v", own, err)
+	}
+	if none, err := DescendantsResident(); err != nil || none != 0 {
+		t.Fatalf("got %d bytes with no child, %v", none, err)
 	}
 	// The inner shell holds the ballast in a variable, until it is killed.
 	cmd := exec.Command("sh", "-c", `(x=$(head -c 25000000 /dev/zero | tr '\0' x); echo; sleep 60; :) & wait`)
@@ -31,8 +33,8 @@ func TestAGrandchildIsMeasuredAndEnded(t *testing.T) {
 	bufio.NewScanner(out).Scan()
 	leader := cmd.Process.Pid
 
-	if family, err := Resident(); err != nil || family < alone+ballast {
-		t.Errorf("got %d bytes with the grandchild and %d without, %v", family, alone, err)
+	if family, err := DescendantsResident(); err != nil || family < ballast {
+		t.Errorf("got %d bytes with the grandchild, %v", family, err)
 	}
 	if sessions, err := SessionResident([]int{leader}); err != nil || len(sessions) != 1 || sessions[leader] < ballast {
 		t.Errorf("got sessions %v, %v", sessions, err)
@@ -52,7 +54,7 @@ func TestAChildThatHasOnlyForkedAddsNothing(t *testing.T) {
 		{PID: 12, PPID: 10, VSize: 500, RSS: 7},
 		{PID: 13, PPID: 1, VSize: 800, RSS: 50},
 	}
-	if got, want := residentTree(stats, 10), int64(107*os.Getpagesize()); got != want {
+	if got, want := residentBelow(stats, 10), int64(7*os.Getpagesize()); got != want {
 		t.Errorf("got %d bytes, want %d", got, want)
 	}
 }

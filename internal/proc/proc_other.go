@@ -7,16 +7,16 @@ import (
 	"syscall"
 )
 
-// Resident returns the peak resident bytes of this process alone, in the unit
+// OwnResident returns the peak resident bytes of this process alone, in the unit
 // that macOS reports.
-func Resident() (int64, error) {
+func OwnResident() (int64, error) {
 	var usage syscall.Rusage
 	err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
 	return usage.Maxrss, err
 }
 
-// OwnResident is Resident, which here sees no other process.
-func OwnResident() (int64, error) { return Resident() }
+// DescendantsResident sees no other process without Linux.
+func DescendantsResident() (int64, error) { return 0, nil }
 
 // SessionResident needs Linux.
 func SessionResident([]int) (map[int]int64, error) {
