@@ -145,7 +145,7 @@ func (c *consumer) guard(tenure context.Context) {
 		c.update(func(now time.Time) {
 			delete(c.guards, tenure)
 			for _, t := range c.running {
-				if t != nil && t.tenureEnded() {
+				if t != nil && !t.ended.Load() && t.tenureEnded() {
 					t.interrupt(now, errTenure)
 				}
 			}

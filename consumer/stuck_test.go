@@ -158,3 +158,23 @@ func TestHandlerThatIgnoresTheStopIsGivenUpAtNoCost(t *testing.T) {
 		}
 	})
 }
+
+func TestTenureThatEndsAfterItsHandlerFindsNothingStuck(t *testing.T) {
+	bubble(t, func(r *rig) {
+		tenure, end := context.WithCancel(r.Context())
+		r.first.set(quirks{alter: func(d *transport.Delivery) { d.Tenure = tenure }})
+		r.bus.Observe(func(_ context.Context, e messenger.Event) {
+			if e.Kind == messenger.MessageHandled {
+				time.Sleep(10 * time.Second) // as one that writes to a database that is away
+			}
+		})
+		r.send("high", job{Name: "quick"}, messenger.InOrder("k"))
+		w, _ := r.startProcess(consumer.Options{})
+		synctest.Wait()
+		end()
+		time.Sleep(time.Minute)
+		w.interrupt()
+		w.wantStop(consumer.Interrupted)
+		r.wantLogged(0, "a handler ignores")
+	})
+}
