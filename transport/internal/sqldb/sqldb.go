@@ -36,8 +36,8 @@ type DB interface {
 	// lock which workers need may use it: a frozen caller would keep the lock.
 	Transact(ctx context.Context, work func(Runner) error) error
 
-	// Reserved returns the database on connections that no other caller can take.
-	// They close with the rest.
+	// Reserved returns the database on connections that no other caller can take,
+	// but for SQLite's one writer. They close with the rest.
 	Reserved() DB
 
 	// Notify tells the listeners of a channel, in any process, to look again.

@@ -24,14 +24,20 @@ import (
 const lockPatience = 5 * time.Minute
 
 type sqlite struct {
+	*sqliteFile
+	readers *sql.DB
+}
+
+// sqliteFile is what a database's general and reserved connections share.
+type sqliteFile struct {
 	path      string
 	mustExist bool
 	foreign   bool
 	log       *slog.Logger
 
-	writer  *sql.DB // one connection, since SQLite has one writer
-	readers *sql.DB
-	exists  atomic.Bool
+	exists            atomic.Bool
+	writer            *sql.DB // one connection, since SQLite has one writer
+	general, reserved *sqlite
 }
 
 func newSQLite(path string, options Options) (DB, error) {
@@ -45,21 +51,26 @@ func newSQLite(path string, options Options) (DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &sqlite{path: path, mustExist: options.MustExist, foreign: options.Foreign, log: cmp.Or(options.Log, slog.Default())}
+	s := &sqliteFile{path: path, mustExist: options.MustExist, foreign: options.Foreign, log: cmp.Or(options.Log, slog.Default())}
 	writing := "_journal_mode=WAL&_busy_timeout=0"
 	if s.foreign {
 		writing = "_busy_timeout=10000" // without a WAL, a commit waits for readers
 	}
 	s.writer = s.connections(writing)
 	s.writer.SetMaxOpenConns(1)
-	s.readers = s.connections("_query_only=true&_busy_timeout=30000")
-	s.readers.SetMaxOpenConns(4)
-	return s, nil
+	s.general, s.reserved = s.withReaders(), s.withReaders()
+	return s.general, nil
+}
+
+func (s *sqliteFile) withReaders() *sqlite {
+	readers := s.connections("_query_only=true&_busy_timeout=30000")
+	readers.SetMaxOpenConns(4)
+	return &sqlite{s, readers}
 }
 
 // connections never create the file, and sync each commit, which is not the driver's default.
 // They need no mutex of SQLite's, as database/sql lets one goroutine at a time use each.
-func (s *sqlite) connections(parameters string) *sql.DB {
+func (s *sqliteFile) connections(parameters string) *sql.DB {
 	uri := url.URL{Scheme: "file", Path: s.path, RawQuery: "mode=rw&_mutex=no&_synchronous=FULL&_stmt_cache_size=64&" + parameters}
 	return sql.OpenDB(lockingConnector{sqliteConnector(uri.String()), s.path})
 }
@@ -162,8 +173,11 @@ func (s *sqlite) explain(err error) error {
 	return &explained{fmt.Sprintf("%s: %v%s", s, err, sqliteHint(err)), err}
 }
 
-func (s *sqlite) Reserved() DB     { return s }
+func (s *sqlite) Reserved() DB     { return s.reserved }
 func (s *sqlite) Dialect() Dialect { return SQLite }
 func (s *sqlite) Schema() string   { return "" }
 func (s *sqlite) String() string   { return "SQLite file " + s.path }
-func (s *sqlite) Close() error     { return errors.Join(s.readers.Close(), s.writer.Close()) }
+
+func (s *sqlite) Close() error {
+	return errors.Join(s.general.readers.Close(), s.reserved.readers.Close(), s.writer.Close())
+}

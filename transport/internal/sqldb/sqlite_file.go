@@ -135,7 +135,7 @@ func giveAway(path string, owner fs.FileInfo) error {
 }
 
 // sidePath is an empty file beside the database. Set-up locks it, and wake-ups touch it.
-func (s *sqlite) sidePath() string { return s.path + "-lock" }
+func (s *sqliteFile) sidePath() string { return s.path + "-lock" }
 
 func sqlitePath(ctx context.Context, conn sqlConn) (path string, err error) {
 	err = conn.QueryRowContext(ctx, "SELECT file FROM pragma_database_list WHERE name = 'main'").Scan(&path)

@@ -70,7 +70,7 @@ func BeginInTurn(ctx context.Context, db *sql.DB) (tx *sql.Tx, end func(), err e
 func turnstileOf(path string) *turnstile {
 	t, _ := turnstiles.LoadOrStore(path, &turnstile{
 		inProcess: make(chan struct{}, 1),
-		file:      flock.New((&sqlite{path: path}).sidePath(), flock.SetFlag(os.O_RDONLY)),
+		file:      flock.New((&sqliteFile{path: path}).sidePath(), flock.SetFlag(os.O_RDONLY)),
 	})
 	return t.(*turnstile)
 }

@@ -69,3 +69,20 @@ func TestNullIsReadAsZeroAfterAValue(t *testing.T) {
 		}
 	})
 }
+
+func TestBusyReadersHoldUpNoReservedCall(t *testing.T) {
+	eachDB(t, func(t *testing.T, db DB) {
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+		defer cancel()
+		var readWithin func(others int) error
+		readWithin = func(others int) error {
+			if others == 0 {
+				return db.Reserved().Read(ctx, sqlStep(`SELECT 1`))
+			}
+			return db.Read(ctx, sqlStep(`SELECT 1`).Each(func(Row) error { return readWithin(others - 1) }))
+		}
+		if err := readWithin(4); err != nil {
+			t.Error(err)
+		}
+	})
+}
