@@ -21,6 +21,7 @@ type claim struct {
 	token     int64
 	tenure    context.Context
 	charged   float64 // where the claim left its queue's rate limit
+	lostRows  bool    // some were superseded or taken back before they could be read
 	onlyPolls bool    // nothing suggests that there is a message
 	result    transport.Claimed
 }
@@ -56,6 +57,7 @@ func (l *lease) Claim(ctx context.Context, want transport.Claim) (transport.Clai
 	}
 	if len(c.result.Deliveries) > 0 {
 		l.idle.Store(false)
+		nudge(l.foundWork)
 	}
 	l.held.Add(int64(len(c.result.Deliveries)))
 	return c.result, nil
@@ -85,7 +87,7 @@ func (s *Store) claimedTogether(queues []string) int {
 func (c *claim) takeFrom(ctx context.Context, queues []string) (exhausted bool, err error) {
 	from, rescan := c.cursors.begin(queues)
 	var seen outlook
-	c.token = 0
+	c.token, c.lostRows = 0, false
 	defer func() {
 		if c.claimAgainIn(seen.soonest()); err != nil && c.token != 0 {
 			c.unanswered.Store(c.token)
@@ -95,9 +97,9 @@ func (c *claim) takeFrom(ctx context.Context, queues []string) (exhausted bool, 
 	if err != nil {
 		return false, err
 	}
-	exhausted = len(rows) < c.want.Count && sizeOf(rows) < c.want.Bytes
-	if c.store.limited(queues[0]) && len(rows) > 0 {
-		c.claimAgainIn(atOnce) // to learn when the limit allows the next
+	exhausted = !c.lostRows && len(rows) < c.want.Count && sizeOf(rows) < c.want.Bytes
+	if c.lostRows || c.store.limited(queues[0]) && len(rows) > 0 {
+		c.claimAgainIn(atOnce) // to make up for them, or learn when the limit allows the next
 	}
 	c.claimAgainIn(c.cursors.end(queues, rows, exhausted, seen, rescan))
 

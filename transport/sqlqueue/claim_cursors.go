@@ -64,8 +64,10 @@ func (c *cursor) rescansInClaims() bool { return c.slow < slowInARow }
 
 // rescanned takes note of what a scan from the top cost.
 func (c *cursor) rescanned(took time.Duration) {
-	if c.slow += min(int(took/slowRescan), slowInARow-1); took < slowRescan {
+	if took < slowRescan {
 		c.slow = 0
+	} else {
+		c.slow += min(int(took/slowRescan), slowInARow-1)
 	}
 	c.nextRescan = time.Now().Add((min(took, slowRescan) - freeRescan) * rescanShare)
 }

@@ -58,15 +58,16 @@ func (c *claim) fetch(ctx context.Context, queues []string, a args, plan func(ar
 		return collect(row)
 	})
 	err := c.db.Run(ctx, slices.Concat(transaction, []step{sqldb.Commit, read}, afterCommit)...)
-	if err == nil && len(rows) < len(picked) { // something rewrote them just after the commit, as [passTurns] may
-		rows, err = c.fetchByID(ctx, a)
+	if err == nil && len(rows) < len(picked) { // just after the commit something took them, or rewrote them as [passTurns] may
+		rows, err = c.fetchByID(ctx, picked)
 	}
 	sortRows(rows, queues)
 	return rows, err
 }
 
-func (c *claim) fetchByID(ctx context.Context, a args) (rows []claimedRow, err error) {
-	err = c.db.Read(ctx, fetchPickedByID.With(a).Each(collectClaimed(&rows)))
+func (c *claim) fetchByID(ctx context.Context, ids []int64) (rows []claimedRow, err error) {
+	err = c.db.Read(ctx, fetchPickedByID.With(args{"picked": ids, "token": c.token}).Each(collectClaimed(&rows)))
+	c.lostRows = len(rows) < len(ids)
 	return rows, err
 }
 

@@ -60,6 +60,7 @@ type look struct {
 }
 
 // noteLook takes note of a scan at the deepest of the looks, which has served them all.
+// A shallower one waits for its own gap if that is shorter, and half as long while it knows none.
 func noteLook(looks []look, took time.Duration) {
 	gap := min(took*lookShare, longestLookGap)
 	looks[len(looks)-1].gap = gap

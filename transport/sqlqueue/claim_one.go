@@ -23,8 +23,7 @@ func claimingOne(queues string) *statement {
 		UPDATE messenger_messages SET ` + claimed + `
 		WHERE ctid = (SELECT m.ctid FROM ` + queues + `, ` + dueRows + ` LIMIT 1)
 		RETURNING id, queue_name, type, CASE WHEN ` + comesAlong + ` THEN ARRAY[body, headers] END,
-		          message_key, key_mode, CASE WHEN turn = ` + hasTurn + ` THEN 1 END, moment(created_at), moment(available_at),
-		          seconds(clock_timestamp() - now())`}
+		          ` + keyAndTimes + `, seconds(clock_timestamp() - now())`}
 }
 
 // takeOne returns one row or none. Of an outlook, it sees only what its scan took.
@@ -44,8 +43,7 @@ func (c *claim) takeOne(ctx context.Context, queues []string, from []position, s
 		return nil, err
 	}
 	if seen.took = sqldb.Duration(took); texts == nil {
-		a["picked"] = []int64{r.id}
-		return c.fetchByID(ctx, a)
+		return c.fetchByID(ctx, []int64{r.id})
 	}
 	r.body, r.headers = []byte(texts[0]), sqldb.Text(texts[1])
 	return []claimedRow{r.claimed()}, nil

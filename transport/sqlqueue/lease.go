@@ -36,13 +36,14 @@ type lease struct {
 	reach      atomic.Int64 // see [nextOfKey]
 	cursors    cursors
 
-	renewing chan struct{} // held while the row is renewed
-	tenure   tenure
+	foundWork chan struct{} // nudged by each claim that does
+	renewing  chan struct{} // held while the row is renewed
+	tenure    tenure
 }
 
 // Lease implements [transport.Store].
 func (s *Store) Lease(worker transport.Worker) transport.Lease {
-	l := &lease{store: s, db: s.db.Reserved(), worker: worker, renewing: make(chan struct{}, 1)}
+	l := &lease{store: s, db: s.db.Reserved(), worker: worker, foundWork: make(chan struct{}, 1), renewing: make(chan struct{}, 1)}
 	l.cursors.turnedSlow = make(chan struct{}, 1)
 	l.token.Store(1 + rand.Int64N(1<<62)) // far from any other lease's tokens
 	return l

@@ -23,11 +23,13 @@ func (l *lease) followOrders(ctx context.Context, notify func(transport.Notice),
 	const leastGap, busyGap = 50 * time.Millisecond, time.Second
 	for {
 		last := time.Now()
-		var soon <-chan time.Time
+		soon, foundWork := (<-chan time.Time)(nil), l.foundWork
 		if !l.idle.Load() || l.held.Load() > 0 {
-			soon = time.After(busyGap)
+			soon, foundWork = time.After(busyGap), nil
 		}
 		select {
+		case <-foundWork:
+			continue
 		case <-lookAgain:
 			clock.Sleep(ctx, leastGap-time.Since(last))
 		case <-soon:

@@ -80,11 +80,11 @@ const (
 		WHEN available_at > now() THEN 'delayed' ELSE 'waiting' END`
 
 	commonColumns = `id, queue_name, type, coalesce(message_key, ''), coalesce(key_mode, ''), octet_length(body),
-		seconds(created_at), failures, `
+		seconds(created_at), ` + failureCount + `, `
 
 	selectSummary = `SELECT ` + commonColumns + stateOfRow + `,
 		seconds(CASE WHEN token IS NULL THEN available_at ELSE delivered_at END), seconds(expires_at), coalesce(worker, 0),
-		` + awaitedByRow + ` AS head, crashes, last_error, coalesce(origin, ''), overtaken, available_at::text AS place
+		` + awaitedByRow + ` AS head, ` + crashCount + `, last_error, coalesce(origin, ''), overtaken, available_at::text AS place
 		FROM messenger_messages AS m`
 
 	selectKeptSummary = `SELECT ` + commonColumns + `outcome,
@@ -97,10 +97,7 @@ var (
 	keptSummariesByID = &statement{SQL: selectKeptSummary + ` WHERE id = ANY(@ids)`}
 
 	contentsByID     = &statement{SQL: `SELECT ` + messageColumns + ` FROM messenger_messages WHERE id = ANY(@ids) ORDER BY id`}
-	keptContentsByID = &statement{SQL: `
-		SELECT id, queue_name, type, body, headers, message_key, key_mode, 0,
-		       moment(created_at), moment(created_at), CASE WHEN body_base64 THEN 1 END, failures, 0, 0, '', '', ''
-		FROM messenger_handled WHERE id = ANY(@ids)`}
+	keptContentsByID = &statement{SQL: `SELECT ` + keptColumns + ` FROM messenger_handled WHERE id = ANY(@ids)`}
 )
 
 // Find returns those of the messages that exist or are kept, by ascending id.

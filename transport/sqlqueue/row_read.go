@@ -9,10 +9,20 @@ import (
 	"github.com/messenger/messenger/transport/internal/sqldb"
 )
 
-// messageColumns are those that [scanned.targets] reads. Their usual values travel as NULL.
-const messageColumns = `id, queue_name, type, body, nullif(headers, '{}'), message_key, key_mode, CASE WHEN turn = ` + hasTurn + ` THEN 1 END,
-	moment(created_at), moment(available_at), CASE WHEN body_base64 THEN 1 END,
-	nullif(failures, 0), nullif(crashes, 0), nullif(lone_crashes, 0), origin, nullif(handled, ''), nullif(history, '')`
+// The columns that [scanned.targets] reads. Their usual values travel as NULL.
+const (
+	messageColumns = `id, queue_name, type, body, nullif(headers, '{}'), ` + keyAndTimes + `, CASE WHEN body_base64 THEN 1 END,
+		nullif(` + failureCount + `, 0), nullif(` + crashCount + `, 0), nullif(CAST(lone_crashes AS bigint), 0),
+		origin, nullif(handled, ''), nullif(history, '')`
+
+	keptColumns = `id, queue_name, type, body, headers, message_key, key_mode, 0 AS has_turn, moment(created_at), moment(created_at),
+		CASE WHEN body_base64 THEN 1 END, ` + failureCount + `, 0 AS crashes, 0 AS lone_crashes, '' AS origin, '' AS handled, '' AS history`
+
+	keyAndTimes = `message_key, key_mode, CASE WHEN turn = ` + hasTurn + ` THEN 1 END, moment(created_at), moment(available_at)`
+
+	// SQLite lets plain SQL store anything in a column of numbers, and that must not fail the other rows' read.
+	failureCount, crashCount = `CAST(failures AS bigint)`, `CAST(crashes AS bigint)`
+)
 
 // scanned is a row as it is read.
 type scanned struct {

@@ -219,7 +219,8 @@ func TestPlainSQLIsRefusedWithAReason(t *testing.T) {
 func TestOddValuesByPlainSQLStopNoClaim(t *testing.T) {
 	eachRig(t, sqlqueue.Options{}, func(r *rig) {
 		if r.store.IsSQLite() {
-			r.fill(1, "queue_name, created_at, available_at, history", "'q', 1700000000, '0001-01-01 00:00:00', 'junk'")
+			r.fill(1, "queue_name, created_at, available_at, history, failures, crashes, lone_crashes",
+				"'q', 1700000000, '0001-01-01 00:00:00', 'junk', '', 1.5, 'x'")
 			r.fill(1, "queue_name, available_at", "'q', '9999-12-31 23:59:59'")
 			r.fill(1, "queue_name, message_key, available_at", "'q', CAST(x'6bff' AS TEXT), '2020-01-01 00:00:00'")
 		} else {
@@ -228,6 +229,8 @@ func TestOddValuesByPlainSQLStopNoClaim(t *testing.T) {
 			r.fill(1, "queue_name, message_key, available_at", "'q', 'k', '4000-01-01 BC'")
 		}
 		r.send(note("good"))
+		_, err := r.store.Find(r.Context(), []int64{1, 2, 3})
+		r.must(err)
 		h := r.frozen()
 		h.finish(h.take("filler", "filler", "good")...)
 		if depths, err := r.store.Depth(r.Context(), []string{"q"}); err != nil || depths[0] != (transport.Depth{Queue: "q", Delayed: 1}) {
