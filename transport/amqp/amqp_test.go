@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	amqp091 "github.com/rabbitmq/amqp091-go"
+
 	"github.com/messenger/messenger/internal/testenv"
 	"github.com/messenger/messenger/transport"
 	"github.com/messenger/messenger/transport/amqp"
@@ -109,6 +111,27 @@ func retryGoesToOneQueue(r *rig) {
 	r.settle(w, transport.Retry, r.take(w, 1)...)
 	r.take(w, 1)
 	r.wantDue(r.open(r.server, "queues[$2]"), 1)
+}
+
+// RabbitMQ also routes a message by the keys in its header CC.
+func releaseIsNotCopiedAgain(r *rig) {
+	own, other := r.open(r.server, "queues[$1]"), r.open(r.server, "queues[$2]")
+	r.must(r.send(other, 1, "", 0))
+	w := r.worker(own)
+	_, err := w.Drained(r.Context()) // declares its queue
+	r.must(err)
+	conn, err := amqp091.Dial(r.server)
+	r.must(err)
+	defer conn.Close()
+	ch, err := conn.Channel()
+	r.must(err)
+	r.must(ch.Publish("", r.exchange+"1", false, false, amqp091.Publishing{
+		Body: []byte("{}"), Headers: amqp091.Table{"type": "t", "CC": []any{r.exchange + "2"}},
+	}))
+	_, err = w.Settle(r.Context(), []transport.Settlement{{Delivery: r.take(w, 1)[0], Action: transport.Release}})
+	r.must(err)
+	r.take(w, 1)
+	r.wantDue(other, 2)
 }
 
 func acksSpareWhatIsHeld(r *rig) {

@@ -25,6 +25,7 @@ func TestOnRabbitMQ(t *testing.T) {
 		"a routing key survives retries":        routingKeySurvivesRetries,
 		"an unroutable message is an error":     unroutableIsAnError,
 		"a fanout's retry goes to one queue":    retryGoesToOneQueue,
+		"a header's copies are made once":       releaseIsNotCopiedAgain,
 		"a batch of acks spares what is held":   acksSpareWhatIsHeld,
 		"a worker holds only what it claimed":   holdsOnlyWhatItClaimed,
 		"a queue that differs is not waited on": differingQueueIsASetupError,

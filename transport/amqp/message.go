@@ -138,8 +138,9 @@ func (f *feed) unpack(raw *amqp091.Delivery, now time.Time) *transport.Delivery 
 
 // isBrokersOwn knows the headers that describe one passage through the broker.
 // With an old x-death it would see a loop in a second delay, and drop the message.
+// For CC it would make its copies again.
 func isBrokersOwn(name string) bool {
-	return name == "x-death" || name == "x-delivery-count" ||
+	return name == "x-death" || name == "x-delivery-count" || name == "CC" ||
 		strings.HasPrefix(name, "x-first-death-") || strings.HasPrefix(name, "x-last-death-")
 }
 
