@@ -80,6 +80,9 @@ func (i importer) addTransport(from symfony.Transport) {
 			from.Options["queue_name"], t.QueueName = t.QueueName, ""
 		}
 		maps.Copy(from.Options, t.Options)
+		if strings.HasPrefix(t.DSN, "amqp") {
+			symfony.NameQueue(t.DSN, from.Options)
+		}
 		t.Options, t.Serializer = from.Options, cmp.Or(t.Serializer, from.Serializer)
 	}
 }

@@ -74,7 +74,7 @@ routing: {'App\Own': own}`, nil)))
 		"async":  "doctrine://default map[auto_setup:0 queue_name:default " + url + "] php failed 3 1s 0s",
 		"images": "doctrine://default map[queue_name:images_prod timezone:Asia/Tokyo " + url + " use_notify:false] json worker_failed 5 2s 1m0s",
 		"failed": "doctrine://default map[queue_name:failed " + url + "] php failed 3 1s 0s",
-		"rabbit": "amqp://guest:a%2Fb@broker map[exchange[name]:shop] php failed 3 1s 0s",
+		"rabbit": "amqp://guest:a%2Fb@broker map[exchange[name]:shop queues[messages]:] php failed 3 1s 0s",
 		"own":    " map[]  worker_failed 12 1s 1h0m0s",
 	} {
 		if got, _ := c.Transport(name); describe(got) != want {
@@ -112,12 +112,22 @@ func TestSymfonyConnections(t *testing.T) {
 	}
 }
 
+func TestAVariableThatNamesItselfMeansItsEarlierValue(t *testing.T) {
+	c := must(Load(shop(t, "", map[string]string{
+		".env":       "APP_ENV=${APP_ENV:-prod}\nDATABASE_URL=${DATABASE_URL:-postgres://db/shop}",
+		".env.local": "DATABASE_URL=${DATABASE_URL}_local",
+	})))
+	if got, _ := c.Transport("failed"); c.Imported.Environment != "prod" || got.Options["url"] != "postgres://db/shop_local" {
+		t.Errorf("the environment is %q, and the url %q", c.Imported.Environment, got.Options["url"])
+	}
+}
+
 func TestSymfonyProblems(t *testing.T) {
 	const messenger, doctrine = "config/packages/messenger.yaml", "config/packages/doctrine.yaml"
 	for want, files := range map[string]map[string]string{
 		"MySQL or MariaDB":                 {".env.prod.local": "DATABASE_URL=mysql://u:hunter2@h/d"},
 		"written %%":                       {".env.prod.local": "DATABASE_URL=postgres://u:%hunter2%@h/d"},
-		"in a circle":                      {".env.prod.local": "DATABASE_URL=${DATABASE_URL}${DATABASE_URL}"},
+		"in a circle":                      {".env.prod.local": "DATABASE_URL=${A}${A}\nA=${DATABASE_URL}"},
 		"UNSET_URL is not set":             {doctrine: "doctrine: {dbal: {url: '%env(UNSET_URL)%'}}"},
 		`processor "shuffle"`:              {doctrine: "doctrine: {dbal: {url: '%env(shuffle:APP_ENV)%'}}"},
 		`no connection "default"`:          {doctrine: ""},

@@ -12,6 +12,8 @@ import (
 type variable struct {
 	text    string
 	literal bool // in single quotes, so it refers to no other
+	// earlier is the one that it overrides, which is what its own name refers to.
+	earlier *variable
 }
 
 var (
@@ -25,7 +27,7 @@ func (p *Project) readDotenv() error {
 	if dumped, err := p.readDump(); dumped || err != nil {
 		return err
 	}
-	p.values.variables = map[string]variable{}
+	p.values.variables = map[string]*variable{}
 	if err := p.readEnvFile(".env"); err != nil {
 		return err
 	}
@@ -46,9 +48,9 @@ func (p *Project) readDump() (bool, error) {
 		return false, nil
 	}
 	source, err := p.values.host.ReadText(path)
-	p.values.variables = map[string]variable{}
+	p.values.variables = map[string]*variable{"APP_ENV": {}}
 	for _, line := range dumpedLine.FindAllStringSubmatch(source, -1) {
-		p.values.variables[line[1]] = variable{strings.NewReplacer(`\\`, `\`, `\'`, `'`).Replace(line[2]), true}
+		p.values.variables[line[1]] = &variable{text: strings.NewReplacer(`\\`, `\`, `\'`, `'`).Replace(line[2]), literal: true}
 	}
 	if p.findEnvironment(); err != nil || p.Environment != p.values.variables["APP_ENV"].text {
 		return false, err
@@ -69,10 +71,10 @@ func (p *Project) readEnvFile(name string) error {
 	}
 	found, err := p.values.host.ReadEnv(path)
 	for name, text := range found {
-		p.values.variables[name] = variable{text: text}
+		p.values.variables[name] = &variable{text: text, earlier: p.values.variables[name]}
 	}
 	for _, match := range singleQuoted.FindAllStringSubmatch(source, -1) {
-		p.values.variables[match[1]] = variable{found[match[1]], true}
+		p.values.variables[match[1]] = &variable{text: found[match[1]], literal: true}
 	}
 	p.Files = append(p.Files, name)
 	return err
@@ -90,16 +92,27 @@ func (v *values) variable(name string) (string, bool) {
 	if text, ok := v.host.LookupEnv(name); ok {
 		return text, true
 	}
-	found, ok := v.variables[name]
-	if found.literal || !v.step() {
-		return found.text, ok
+	found := v.variables[name]
+	return v.interpolate(name, found), found != nil
+}
+
+func (v *values) interpolate(name string, found *variable) string {
+	switch {
+	case found == nil:
+		return ""
+	case found.literal || !v.step():
+		return found.text
 	}
 	return reference.ReplaceAllStringFunc(found.text, func(written string) string {
 		if written == `\$` {
 			return "$"
 		}
 		parts := reference.FindStringSubmatch(written)
-		text, _ := v.variable(parts[1] + parts[2])
-		return cmp.Or(text, parts[3])
-	}), ok
+		other, fallback := parts[1]+parts[2], parts[3]
+		if other == name {
+			return cmp.Or(v.interpolate(name, found.earlier), fallback)
+		}
+		text, _ := v.variable(other)
+		return cmp.Or(text, fallback)
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -141,6 +142,21 @@ func MoveQuery(dsn string, options map[string]string) (string, error) {
 		options[name] = all[len(all)-1]
 	}
 	return dsn, nil
+}
+
+// NameQueue adds the queue that PHP reads to the options of an amqp:// DSN that name an
+// exchange and no queue. PHP names it after the DSN's path, where we would take the exchange's name.
+func NameQueue(dsn string, options map[string]string) {
+	address, err := url.Parse(dsn)
+	if err != nil { // which the store will report
+		return
+	}
+	names := slices.AppendSeq(slices.Collect(maps.Keys(options)), maps.Keys(address.Query()))
+	if !slices.Contains(names, "exchange[name]") || slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "queues") }) {
+		return
+	}
+	_, queue, _ := strings.Cut(strings.Trim(address.EscapedPath(), "/"), "/")
+	options["queues["+cmp.Or(queue, "messages")+"]"] = ""
 }
 
 func (p *Project) readRoute(class string, n *node) {

@@ -23,7 +23,7 @@ var placeholder = regexp.MustCompile(`%%|%([^%\s]+)%`)
 type values struct {
 	dir, environment string
 	host             Host
-	variables        map[string]variable
+	variables        map[string]*variable
 	parameters       *node
 	steps            int
 }

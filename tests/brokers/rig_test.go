@@ -48,6 +48,7 @@ func tellStories(t *testing.T, b broker, pathPrefix string) {
 			"PHP produces and we consume":         phpProducesAndWeConsume,
 			"we produce and PHP consumes":         weProduceAndPHPConsumes,
 			"both sides count the same retries":   retryCountsAgree,
+			"an import reads PHP's own queue":     importReadsPHPsQueue,
 			"PHP reads its own format after ours": nativeMessageSurvivesOurRetry,
 		} {
 			t.Run(name, func(t *testing.T) {

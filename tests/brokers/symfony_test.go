@@ -58,6 +58,21 @@ func weProduceAndPHPConsumes(s *site) {
 	s.wantLog("php 1 invoice 7", "php 1 invoice 1", "php 1 invoice 8")
 }
 
+// On RabbitMQ, PHP names its queue after the DSN's path even if an option names the exchange.
+func importReadsPHPsQueue(s *site) {
+	if s.onRabbitMQ() {
+		s.async += "?exchange[name]=exchange-" + s.name
+	}
+	s.php("shop:send", "json", "--orders=1")
+	s.must(os.MkdirAll(s.Path("shop/config/packages"), 0o755))
+	s.Write("shop/config/packages/messenger.yaml", "framework: {messenger: {transports: {async: '"+s.async+"'}}}")
+	s.Configure(`
+symfony: shop
+handlers: {'App\Message\Order': {exec: [sh, -c, 'echo go >> shop.log']}}`)
+	s.Must("consume", "async", "--stop-when-empty")
+	s.wantLog("go")
+}
+
 func retryCountsAgree(s *site) {
 	s.Write("fail", "")
 	s.php("shop:send", "json", "--orders=1")
