@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/messenger/messenger"
 )
@@ -13,13 +14,16 @@ func (a *App) warnOfInheritedRoutes() {
 	if a.Config.Imported == nil {
 		return
 	}
-	var examined sync.Map // holds only the project's classes, which are few
+	// The project's classes are few. Other types may be endless, so only the first are remembered.
+	const mostOtherBytes = 64 << 10
+	var examined sync.Map
+	var otherBytes atomic.Int64
 	examine := func(class string) {
 		if _, done := examined.Load(class); done {
 			return
 		}
 		warning, isClass := a.Config.InheritedRoute(class, transportNames(a.Bus.Route(class)))
-		if isClass {
+		if isClass || otherBytes.Add(int64(len(class))) <= mostOtherBytes {
 			examined.Store(class, true)
 		}
 		if warning != "" {
