@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/messenger/messenger/transport"
+	"github.com/messenger/messenger/transport/internal/broker"
 	"github.com/messenger/messenger/transport/internal/sqldb"
 )
 
@@ -70,22 +70,14 @@ func (s *Store) takeBack(ctx context.Context, seen []sighting, cause string, lon
 		}
 		c := holding{r, one.holder()}.released()
 		if cause != "" {
-			c.headers = s.crashed(r, cause, lone)
+			d := s.delivery(r)
+			c.headers = headersWith(d, broker.Crashed(d, lone, cause).Record)
 		}
 		changes = append(changes, c)
 	}
 	freed := idSet{}
 	err = s.db.Reserved().Run(ctx, s.putBack(changes, freed)...)
 	return int64(len(freed)), err
-}
-
-func (s *Store) crashed(r *row, cause string, lone bool) (headers string) {
-	d := s.delivery(r)
-	if d.Crashes++; lone {
-		d.LoneCrashes++
-	}
-	d.History = d.History.With(transport.Attempt{At: time.Now().UTC(), Error: cause})
-	return headersWith(d, d.Record)
 }
 
 // A watch frees the rows of our workers whose marks have stood still for a lease.

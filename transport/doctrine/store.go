@@ -18,9 +18,6 @@ import (
 	"github.com/messenger/messenger/transport/serializer"
 )
 
-// Abilities is what every such store can do.
-const Abilities = transport.Atomic | transport.Fencing
-
 // Options adjust a store. The zero value has Symfony's defaults.
 type Options struct {
 	// Table is Symfony's table_name, with or without a schema.
@@ -76,7 +73,7 @@ func Open(dsn string, options Options) (*Store, error) {
 }
 
 // Abilities implements [transport.Store].
-func (s *Store) Abilities() transport.Ability { return Abilities }
+func (s *Store) Abilities() transport.Ability { return transport.Atomic | transport.Fencing }
 
 // String names the table and its database, without the password.
 func (s *Store) String() string { return fmt.Sprintf("table %s of %s", s.options.Table, s.db) }

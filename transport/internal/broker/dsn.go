@@ -1,4 +1,5 @@
 // Package broker holds what the RabbitMQ and Redis stores have in common.
+// Doctrine's table, which has no column for crashes either, counts them in the same way.
 package broker
 
 import (
