@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -178,9 +179,7 @@ func (c *campaign) stopSupervisors(ctx context.Context) error {
 	return await(ctx, "the workers of killed supervisors to leave", func() bool { return len(c.workers()) == 0 })
 }
 
-func (c *campaign) hosts() []*host {
-	return append(c.supervisors[:len(c.supervisors):len(c.supervisors)], c.producers...)
-}
+func (c *campaign) hosts() []*host { return slices.Concat(c.supervisors, c.producers) }
 
 func (c *campaign) workers() (all []*os.Process) {
 	for _, h := range c.supervisors {
