@@ -239,3 +239,12 @@ func TestMessageThatKeepsCrashingIsDeadWithoutRunning(t *testing.T) {
 		}
 	})
 }
+
+func TestTheLogNamesTheOneHandlerThatFailed(t *testing.T) {
+	bubble(t, func(r *rig) {
+		messenger.Handle(r.bus, func(context.Context, job) error { return errDown }, messenger.Named("audit"))
+		r.send("high", job{Name: "shared"})
+		r.start(consumer.Options{Limit: 2}).wantStop(consumer.MessageLimit)
+		r.wantLogged(2, `handler=audit error="connection refused"`)
+	})
+}

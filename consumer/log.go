@@ -90,12 +90,26 @@ func describe(event *messenger.Event) []slog.Attr {
 		attrs = append(attrs, slog.Duration("retry_in", event.Delay.Round(time.Millisecond)))
 	}
 	if event.Kind == messenger.MessageFailed || event.Kind == messenger.MessageDead {
+		if name := soleCulprit(event); name != "" {
+			attrs = append(attrs, slog.String("handler", name))
+		}
 		attrs = append(attrs, slog.String("error", transport.CleanText(event.Err.Error(), maxLoggedError)))
 	}
 	if panicked, ok := errors.AsType[*messenger.PanicError](event.Err); ok {
 		attrs = append(attrs, slog.String("stack", panicked.Stack))
 	}
 	return attrs
+}
+
+// soleCulprit names the one handler that failed beside others that succeeded.
+// If several fail, their error names them.
+func soleCulprit(event *messenger.Event) string {
+	if e := event.Envelope; len(e.Handled)+len(e.Received.Handled) > 0 {
+		if failures, _ := errors.AsType[messenger.Failures](event.Err); len(failures) == 1 {
+			return failures[0].Handler
+		}
+	}
+	return ""
 }
 
 func identify(transportName string, d *transport.Delivery) []slog.Attr {
