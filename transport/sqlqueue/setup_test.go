@@ -4,9 +4,11 @@ import (
 	"database/sql"
 	"errors"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -101,6 +103,33 @@ func TestManualSetupWaitsForMigrate(t *testing.T) {
 		r.must(err)
 		r.send(note("m"))
 	})
+}
+
+func TestUserWhoMayNotCreateTablesIsToldWhatToDo(t *testing.T) {
+	t.Parallel()
+	dsn := testenv.Database(t)
+	r := &rig{T: t, db: applicationDB(t, dsn)}
+	r.exec(`CREATE ROLE guest LOGIN PASSWORD 'guest'`)
+	defer r.exec(`DROP ROLE guest`)
+	r.exec(`REVOKE CREATE ON SCHEMA public FROM PUBLIC`)
+	address, err := url.Parse(dsn)
+	r.must(err)
+	address.User = url.UserPassword("guest", "guest")
+	for _, schema := range []string{"", "jobs"} {
+		err := open(t, address.String(), sqlqueue.Options{Schema: schema}).Ready(t.Context())
+		r.wantError(err, "cannot set up the tables: PostgreSQL at", "permission denied", "grant that")
+	}
+}
+
+func TestSilentHostIsPassedOverForTheNext(t *testing.T) {
+	t.Parallel()
+	dsn := testenv.Database(t)
+	silent := testenv.NewProxy(t, dsn)
+	silent.Stall()
+	both := strings.Replace(dsn, "@", "@"+silent.Addr()+",", 1)
+	if err := open(t, both, sqlqueue.Options{}).Ready(t.Context()); err != nil {
+		t.Error(err)
+	}
 }
 
 func TestMustExistCreatesNothing(t *testing.T) {

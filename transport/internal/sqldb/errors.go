@@ -9,6 +9,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
+const insufficientPrivilege = "42501"
+
 var errClosed = errors.New("the database has been closed")
 
 // explained is an error in one line for an operator, with its cause still inside.
@@ -30,6 +32,8 @@ func (s *server) explain(err error) error {
 	switch {
 	case connecting && refused:
 		text = fmt.Sprintf("%s refused the connection: %s; check the user, password and name in the database address", s, refusal.Message)
+	case refused && refusal.Code == insufficientPrivilege:
+		text = fmt.Sprintf("%s: %s; grant that to this user, or use the owner's name in the database address", s, refusal.Message)
 	case refused:
 		text = fmt.Sprintf("%s: %s (SQLSTATE %s)", s, refusal.Message, refusal.Code)
 	case errors.Is(err, context.DeadlineExceeded):

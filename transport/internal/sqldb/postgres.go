@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 
@@ -173,6 +175,9 @@ func (p *postgres) Exclusively(ctx context.Context, work func(*sql.DB) error) er
 			}
 			return work(db)
 		})
+		if _, refused := errors.AsType[*pgconn.PgError](err); refused {
+			return p.explain(err) // without the wrappings of work's libraries
+		}
 		if err != nil || locked {
 			return err
 		}

@@ -73,6 +73,8 @@ func (s *server) poolConfig(most int32) *pgxpool.Config {
 	config.MaxConns, config.MinConns, config.MinIdleConns = most, 0, 0
 	config.MaxConnIdleTime, config.HealthCheckPeriod = 30*time.Second, 10*time.Second
 	config.PingTimeout = time.Second
+	// Not in beforeConnect, by when the pool has put in its own two minutes.
+	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, 5*time.Second)
 	config.BeforeClose = func(conn *pgx.Conn) {
 		if conn.IsClosed() { // by a failed ping; pgx would wait 15 s for the server's goodbye
 			_ = conn.PgConn().Conn().Close()
@@ -91,7 +93,6 @@ func (s *server) poolConfig(most int32) *pgxpool.Config {
 }
 
 func (s *server) beforeConnect(ctx context.Context, config *pgx.ConnConfig) error {
-	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 5*time.Second)
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "messenger")
 	config.RuntimeParams["client_encoding"] = "UTF8"
 	config.StatementCacheCapacity, config.DescriptionCacheCapacity = 256, 256
