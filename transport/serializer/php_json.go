@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"math"
 	"strconv"
-	"strings"
-	"time"
 	"unicode/utf8"
 )
 
@@ -106,26 +104,4 @@ func (v *value) isList() bool {
 		}
 	}
 	return v.kind == 'a'
-}
-
-// dateTime returns a DateTime, or an object of a class that extends it, in RFC 3339.
-func (v *value) dateTime() (string, bool) {
-	if v.kind != 'O' || len(v.fields) < 3 || v.field("timezone_type").kind != 'i' {
-		return "", false
-	}
-	zone, err := location(v.field("timezone").text)
-	if err != nil {
-		return "", false
-	}
-	at, err := time.ParseInLocation(time.DateTime, v.field("date").text, zone)
-	return at.Format("2006-01-02T15:04:05.999999-07:00"), err == nil
-}
-
-func location(name string) (*time.Location, error) {
-	if name == "Z" || strings.HasPrefix(name, "+") || strings.HasPrefix(name, "-") {
-		at, err := time.Parse("Z07:00", name)
-		_, offset := at.Zone()
-		return time.FixedZone("", offset), err
-	}
-	return time.LoadLocation(name)
 }

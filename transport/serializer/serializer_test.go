@@ -41,6 +41,8 @@ func envelope(message string, stamps ...string) string {
 
 func holding(value string) string { return envelope(object(`App\Box`, "v", value)) }
 
+func abbreviatedDate(zone string) string { return strings.Replace(date(zone), "i:3;", "i:2;", 1) }
+
 func date(zone string) string {
 	return object("DateTimeImmutable", "date", str("2024-07-01 08:00:00.250000"), "timezone_type", "i:3;", "timezone", str(zone))
 }
@@ -57,6 +59,10 @@ var phpValues = map[string]string{
 	"a:2:{i:0;i:7;i:1;R:5;}":   `[7,7]`,
 	"a:1:{i:3;b:0;}":           `{"3":false}`,
 	date("Europe/Paris"):       `"2024-07-01T08:00:00.25+02:00"`,
+	abbreviatedDate("CET"):     `"2024-07-01T08:00:00.25+01:00"`,
+	abbreviatedDate("CEST"):    `"2024-07-01T08:00:00.25+02:00"`,
+	abbreviatedDate("Z"):       `"2024-07-01T08:00:00.25+00:00"`,
+	date("CET"):                `"2024-07-01T08:00:00.25+02:00"`,
 	date("-03:30"):             `"2024-07-01T08:00:00.25-03:30"`,
 	object("A", "\x00A\x00x", object("B"), "\x00*\x00y", "r:5;", "z", "r:6;"): `{"x":{},"y":{},"z":{}}`,
 }
