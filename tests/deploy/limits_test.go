@@ -2,7 +2,6 @@ package deploy_test
 
 import (
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/messenger/messenger/tests/internal/rig"
@@ -13,7 +12,7 @@ func TestAFrozenWorkerIsKilledAndReplaced(t *testing.T) {
 	s.Dispatch(rig.Job{Name: "a", Await: "go"})
 	supervisor := s.Start("supervise")
 	frozen := s.Await(rig.Started, "a", 1).PID
-	rig.Signal(frozen, syscall.SIGSTOP) // it may hold the write lock, and so stop everyone
+	s.FreezeAnywhere(frozen) // it may hold the write lock, and so stop everyone
 	s.Release("go")
 
 	supervisor.AwaitLog("stopped responding")

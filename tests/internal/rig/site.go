@@ -129,6 +129,12 @@ func (s *Site) Freeze(pid int) {
 	if s.Producer().Store.IsSQLite() {
 		defer s.LockSQLite()()
 	}
+	s.FreezeAnywhere(pid)
+}
+
+// FreezeAnywhere stops a process whatever it holds, and waits until the signal has taken effect.
+func (s *Site) FreezeAnywhere(pid int) {
+	s.t.Helper()
 	Signal(pid, syscall.SIGSTOP)
 	s.Eventually("the process to stop", func() bool { return state(pid) == "T" })
 }
