@@ -3,8 +3,6 @@ package sqlqueue
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"sync"
 	"time"
 
 	"github.com/messenger/messenger/transport"
@@ -95,43 +93,3 @@ func (l *lease) renewal() args {
 		"memory": status.Memory, "handled": status.Handled, "detail": transport.CleanText(status.Detail, 1<<20),
 	}
 }
-
-var errTenureEnded = errors.New("the worker's lease may have run out")
-
-// A tenure is a stretch of time in which a worker is sure of its lease. It ends
-// early enough for handlers to stop before anyone else can get their messages.
-type tenure struct {
-	mu     sync.Mutex
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	timer  *time.Timer
-}
-
-// extend begins a new tenure if the last has ended.
-func (t *tenure) extend(d time.Duration) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.ctx == nil || !t.timer.Stop() {
-		t.ctx, t.cancel = context.WithCancelCause(context.Background())
-	}
-	cancel := t.cancel
-	t.timer = time.AfterFunc(d, func() { cancel(errTenureEnded) })
-}
-
-func (t *tenure) end() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.ctx != nil {
-		t.timer.Stop()
-		t.cancel(errTenureEnded)
-	}
-}
-
-// current returns nil before the first renewal.
-func (t *tenure) current() context.Context {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.ctx
-}
-
-func (t *tenure) begun() bool { return t.current() != nil }
