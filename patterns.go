@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/messenger/messenger/transport"
 )
 
 // patterns maps message types to values. An exact type wins, then the most
@@ -65,7 +67,7 @@ func (p *patterns[V]) match(messageType string) (value V) {
 		if candidate.separator != separator {
 			separator, words = candidate.separator, strings.Split(messageType, candidate.separator)
 		}
-		if matches(candidate.words, words) {
+		if transport.MatchesTopic(candidate.words, words) {
 			return candidate.value
 		}
 	}
@@ -85,26 +87,4 @@ func count(words []string, word string) (n int) {
 		}
 	}
 	return n
-}
-
-// matches backtracks only to the latest #, which keeps it from going exponential.
-func matches(pattern, words []string) bool {
-	p, w := 0, 0
-	hash, resume := -1, 0
-	for w < len(words) {
-		switch {
-		case p < len(pattern) && pattern[p] == "#":
-			hash, resume = p, w
-			p++
-		case p < len(pattern) && (pattern[p] == "*" || pattern[p] == words[w]):
-			p++
-			w++
-		case hash >= 0:
-			resume++
-			p, w = hash+1, resume
-		default:
-			return false
-		}
-	}
-	return count(pattern[p:], "#") == len(pattern[p:])
 }

@@ -10,6 +10,7 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
+	"github.com/messenger/messenger/transport"
 	"github.com/messenger/messenger/transport/internal/broker"
 )
 
@@ -93,7 +94,7 @@ func (r route) reaches(q queue) bool {
 	case r.kind == amqp091.ExchangeDirect:
 		return slices.Contains(q.bindingKeys, r.key)
 	case r.kind == amqp091.ExchangeTopic:
-		return slices.ContainsFunc(q.bindingKeys, func(pattern string) bool { return matchesTopic(words(pattern), words(r.key)) })
+		return slices.ContainsFunc(q.bindingKeys, func(pattern string) bool { return transport.MatchesTopic(words(pattern), words(r.key)) })
 	}
 	return true
 }
@@ -103,16 +104,6 @@ func words(key string) []string {
 		return nil
 	}
 	return strings.Split(key, ".")
-}
-
-func matchesTopic(pattern, key []string) bool {
-	switch {
-	case len(pattern) == 0:
-		return len(key) == 0
-	case pattern[0] == "#":
-		return matchesTopic(pattern[1:], key) || len(key) > 0 && matchesTopic(pattern, key[1:])
-	}
-	return len(key) > 0 && (pattern[0] == "*" || pattern[0] == key[0]) && matchesTopic(pattern[1:], key[1:])
 }
 
 // roundDelay rounds up to two digits, but by less than most. Each delay has a
