@@ -36,9 +36,11 @@ func location(form, name string) (*time.Location, error) {
 		return time.FixedZone("", offset), err
 	}
 	const abbreviation = "2"
-	for minutes, names := range abbreviated {
-		if form == abbreviation && slices.Contains(names, name) {
-			return time.FixedZone("", minutes*60), nil
+	if form == abbreviation {
+		for minutes, names := range abbreviated {
+			if slices.Contains(names, name) {
+				return time.FixedZone("", minutes*60), nil
+			}
 		}
 	}
 	return time.LoadLocation(name)
